@@ -1,0 +1,1 @@
+"""The 3D ResNet (Hara, Kataoka and Satoh 2018)."""

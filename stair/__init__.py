@@ -1,0 +1,1 @@
+"""The STAIR Actions paper's recognisers."""

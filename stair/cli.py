@@ -1,0 +1,42 @@
+"""The `stair` command."""
+
+import importlib
+import sys
+
+import click
+
+from stair_core.errors import StairError, UsageError
+
+COMMANDS = (
+    *("demo", "check", "prepare", "flow", "train", "evaluate", "fuse"),
+    *("finetune", "predict", "plot", "report", "doctor"),
+)
+
+
+class Commands(click.Group):
+    """Imports only the subcommand that is called."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"stair.commands.{cmd_name}"), cmd_name)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="stair-actions")
+def stair() -> None:
+    """Train, test and use the STAIR Actions paper's action recognisers."""
+
+
+def main() -> None:
+    try:
+        stair(prog_name="stair")
+    except (StairError, OSError) as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError as error:  # CuPy's OutOfMemoryError too
+        click.echo(f"error: out of memory. {error}", err=True)
+        sys.exit(1)

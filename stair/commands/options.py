@@ -1,0 +1,43 @@
+"""Options that several subcommands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stair_core.devices import Resources, choose_gpus
+from stair_core.errors import UsageError
+
+Command = Callable[..., Any]
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+cache_option = click.option("--cache", type=OUT_FOLDER, help="Folder for frames and flow. [default: the user's cache]")
+
+
+def dataset_options(command: Command) -> Command:
+    """Add `lists` and `split`."""
+    lists = click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
+    split = click.option("--split", type=click.IntRange(min=1), default=1, show_default=True, help="Which split.")
+    return lists(split(command))
+
+
+def resource_options(command: Command) -> Command:
+    """Add `--gpus`, `--ranks` and `--workers`, and pass them on as `resources`."""
+
+    @click.option("--gpus", metavar="0-7|0,2|none", help="GPUs to use. [default: the first, if there is one]")
+    @click.option("--ranks", type=click.IntRange(min=1), help="Number of CPU processes, in place of GPUs.")
+    @click.option("--workers", type=click.IntRange(min=0), help="Decoding workers. [default: fitted to the cores]")
+    @functools.wraps(command)
+    def with_resources(gpus: str | None, ranks: int | None, workers: int | None, **options: Any) -> Any:
+        if ranks and gpus not in (None, "none"):
+            raise UsageError("--ranks starts CPU processes, and --gpus one for each GPU: give only one of them")
+        resources = Resources(() if ranks else choose_gpus(gpus), ranks or 1, workers)
+        click.echo(f"Using {resources}", err=True)
+        return command(resources=resources, **options)
+
+    return with_resources

@@ -1,0 +1,1 @@
+"""What the models share: video, datasets, cache, loading, layers, training and scoring."""

@@ -1,0 +1,1 @@
+"""The two-stream CNN (Simonyan and Zisserman 2014)."""
