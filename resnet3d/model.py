@@ -1,0 +1,120 @@
+"""3D ResNets (Hara, Kataoka and Satoh, 2018). The paper's has depth 34 and shortcut B."""
+
+import chainer
+import chainer.functions as F
+from chainer import Variable
+from numpy.typing import NDArray
+
+from stair_core import nn
+from stair_core.errors import UsageError
+
+HE = chainer.initializers.HeNormal(fan_option="fan_out")
+
+
+class Identity(chainer.Link):
+    def forward(self, x: Variable) -> Variable:
+        return x
+
+
+class PaddedShortcut(chainer.Link):
+    """Shortcut A: subsample, and append channels of zeros."""
+
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.extra = out_channels - in_channels
+
+    def forward(self, x: Variable) -> Variable:
+        x = x[:, :: self.stride, :: self.stride, :: self.stride]
+        return F.concat([x, self.xp.zeros((*x.shape[:-1], self.extra), x.dtype)], axis=-1)
+
+
+def make_shortcut(kind: str, in_channels: int, out_channels: int, stride: int) -> chainer.Link:
+    if stride == 1 and in_channels == out_channels:
+        return Identity()
+    if kind == "A":
+        return PaddedShortcut(in_channels, out_channels, stride)
+    return nn.ConvBN(in_channels, out_channels, ksize=1, stride=stride, initialW=HE)
+
+
+class BasicBlock(chainer.Chain):
+    """Two 3x3x3 convolutions around a shortcut."""
+
+    expansion = 1
+
+    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.conv1 = nn.ConvBN(in_channels, channels, ksize=3, stride=stride, pad=1, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBN(channels, channels, ksize=3, pad=1, relu=True, initialW=HE)
+            self.shortcut = make_shortcut(shortcut, in_channels, channels, stride)
+
+    def forward(self, x: Variable) -> Variable:
+        return self.conv2(self.conv1(x), residual=self.shortcut(x))
+
+
+class Bottleneck(chainer.Chain):
+    """A narrow 3x3x3 convolution between two 1x1x1 ones, around a shortcut."""
+
+    expansion = 4
+
+    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
+        super().__init__()
+        out_channels = channels * self.expansion
+        with self.init_scope():
+            self.conv1 = nn.ConvBN(in_channels, channels, ksize=1, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBN(channels, channels, ksize=3, stride=stride, pad=1, relu=True, initialW=HE)
+            self.conv3 = nn.ConvBN(channels, out_channels, ksize=1, relu=True, initialW=HE)
+            self.shortcut = make_shortcut(shortcut, in_channels, out_channels, stride)
+
+    def forward(self, x: Variable) -> Variable:
+        return self.conv3(self.conv2(self.conv1(x)), residual=self.shortcut(x))
+
+
+Block = type[BasicBlock] | type[Bottleneck]
+
+# depth: the kind of block, and how many each stage has
+DEPTHS: dict[int, tuple[Block, tuple[int, int, int, int]]] = {
+    10: (BasicBlock, (1, 1, 1, 1)),
+    18: (BasicBlock, (2, 2, 2, 2)),
+    34: (BasicBlock, (3, 4, 6, 3)),
+    50: (Bottleneck, (3, 4, 6, 3)),
+    101: (Bottleneck, (3, 4, 23, 3)),
+}
+
+
+def make_stage(block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str) -> chainer.Link:
+    first = block(in_channels, channels, stride, shortcut)
+    return chainer.Sequential(
+        first, *(block(channels * block.expansion, channels, 1, shortcut) for _ in range(count - 1))
+    )
+
+
+class ResNet3D(chainer.Chain):
+    """Clips (N, T, H, W, 3) of any length and size to logits (N, classes)."""
+
+    def __init__(self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64) -> None:
+        super().__init__()
+        if depth not in DEPTHS:
+            raise UsageError(f"there is no 3D ResNet of depth {depth}. Choose from {', '.join(map(str, DEPTHS))}.")
+        if shortcut not in ("A", "B"):
+            raise UsageError(f"there is no shortcut {shortcut!r}. Choose A (zero channels) or B (a convolution).")
+        block, counts = DEPTHS[depth]
+        wide = width * block.expansion
+        with self.init_scope():
+            self.conv1 = nn.ConvBN(3, width, ksize=7, stride=(1, 2, 2), pad=3, relu=True, initialW=HE)
+            self.pool = nn.MaxPool(ksize=3, stride=2, pad=1, cover_all=False)
+            self.layer1 = make_stage(block, counts[0], width, width, 1, shortcut)
+            self.layer2 = make_stage(block, counts[1], wide, 2 * width, 2, shortcut)
+            self.layer3 = make_stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut)
+            self.layer4 = make_stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut)
+            self.fc = nn.Linear(8 * wide, n_classes, initialW=chainer.initializers.Normal(0.01))
+
+    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
+        """`keys` seed the dropout of the other networks; this one has none."""
+        h = self.pool(self.conv1(x))
+        h = self.layer1(h)
+        h = self.layer2(h)
+        h = self.layer3(h)
+        h = self.layer4(h)
+        return self.fc(nn.global_mean(h))

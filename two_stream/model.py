@@ -1,0 +1,46 @@
+"""CNN-M-2048, the network of both streams (Simonyan and Zisserman, 2014)."""
+
+import chainer
+from chainer import Variable
+from numpy.typing import NDArray
+
+from stair_core import nn
+from stair_core.sizes import Window, output_side, scaled
+
+HE = chainer.initializers.HeNormal()
+POOL = Window(ksize=3, stride=2, cover_all=True)
+
+
+class CNNM(chainer.Chain):
+    """Frames (N, H, W, 3) or stacks of flow fields (N, H, W, 20) to logits (N, classes)."""
+
+    def __init__(
+        self, n_classes: int, in_channels: int, size: int = 224, dropout: float = 0.5, width: float = 1.0
+    ) -> None:
+        super().__init__()
+        c1, c2, c3, f6, f7 = (scaled(channels, width) for channels in (96, 256, 512, 4096, 2048))
+        side = output_side(size, [Window(7, 2), POOL, Window(5, 2, 1), POOL, POOL])
+        self.spatial = in_channels == 3
+        with self.init_scope():
+            self.conv1 = nn.Conv(2, in_channels, c1, ksize=7, stride=2, relu=True, initialW=HE)
+            self.conv2 = nn.Conv(2, c1, c2, ksize=5, stride=2, pad=1, relu=True, initialW=HE)
+            self.conv3 = nn.Conv(2, c2, c3, ksize=3, pad=1, relu=True, initialW=HE)
+            self.conv4 = nn.Conv(2, c3, c3, ksize=3, pad=1, relu=True, initialW=HE)
+            self.conv5 = nn.Conv(2, c3, c3, ksize=3, pad=1, relu=True, initialW=HE)
+            self.fc6 = nn.Linear(c3 * side * side, f6, relu=True, initialW=HE)
+            self.fc7 = nn.Linear(f6, f7, relu=True, initialW=HE)
+            self.fc = nn.Linear(f7, n_classes, initialW=chainer.initializers.Normal(0.01))
+            self.norm = nn.LRN()
+            self.pool = nn.MaxPool(*POOL)
+            self.drop6 = nn.Dropout(dropout, salt=6)
+            self.drop7 = nn.Dropout(dropout, salt=7)
+
+    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
+        """`keys`, one for each sample, seed the dropout in training."""
+        h = self.pool(self.norm(self.conv1(x)))
+        h = self.conv2(h)
+        h = self.pool(self.norm(h) if self.spatial else h)
+        h = self.pool(self.conv5(self.conv4(self.conv3(h))))
+        h = self.drop6(self.fc6(nn.flatten(h)), keys)
+        h = self.drop7(self.fc7(h), keys)
+        return self.fc(h)
