@@ -1,1 +1,28 @@
-"""Layers."""
+"""Channels-last layers for Chainer, with fast back ends for the CPU and for cuDNN. See docs/layers.md."""
+
+from stair_core.nn.check import self_check
+from stair_core.nn.functions import flatten, global_mean, normalize
+from stair_core.nn.layer import configure, freeze, skip_init
+from stair_core.nn.links import LRN, LSTM, Conv, ConvBN, Dropout, Linear, MaxPool
+from stair_core.nn.optimizer import MomentumSGD
+from stair_core.nn.runtime import set_threads, use_gpu
+
+__all__ = [
+    "LRN",
+    "LSTM",
+    "Conv",
+    "ConvBN",
+    "Dropout",
+    "Linear",
+    "MaxPool",
+    "MomentumSGD",
+    "configure",
+    "flatten",
+    "freeze",
+    "global_mean",
+    "normalize",
+    "self_check",
+    "set_threads",
+    "skip_init",
+    "use_gpu",
+]

@@ -6,6 +6,7 @@ unless it says so. What a forward function returns as `saved` is its own affair:
 function at most once, and is None unless `keep` was set.
 """
 
+import functools
 import importlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
@@ -86,6 +87,21 @@ class Rule(NamedTuple):
     clip: float | None  # the largest L2 norm of all gradients together
 
 
+class LossScale(NamedTuple):
+    """Dynamic loss scaling: a step whose gradients overflow is skipped and halves the scale; good steps double it.
+
+    The state is a float32 array on the device: the scale, and the number of good steps since it last changed.
+    """
+
+    first: float = 2.0**14
+    least: float = 1.0
+    most: float = 2.0**24
+    interval: int = 1000  # good steps before each doubling
+
+
+LOSS_SCALE = LossScale()
+
+
 class Backend(Protocol):
     def normalize(self, pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
         """pixels * scale + shift, from uint8 (N, *space, C) of any strides and float32 (N, C).
@@ -160,14 +176,13 @@ class Backend(Protocol):
         rule: Rule,
         loss_scale: Array | None,
     ) -> None:
-        """Update `params` and `velocities` in place. `loss_scale` is given for float16 only, so never on the CPU."""
+        """Update `params` and `velocities` in place. `loss_scale` (see `LossScale`) is given on a GPU only."""
+
+
+@functools.cache
+def _load(name: str) -> Backend:
+    return cast(Backend, importlib.import_module(f"stair_core.nn.{name}"))
 
 
 def backend_of(array: Array) -> Backend:
-    name = "cpu" if isinstance(array, np.ndarray) else "gpu"
-    return _loaded.get(name) or _loaded.setdefault(
-        name, cast(Backend, importlib.import_module(f"stair_core.nn.{name}"))
-    )
-
-
-_loaded: dict[str, Backend] = {}
+    return _load("cpu" if isinstance(array, np.ndarray) else "gpu")

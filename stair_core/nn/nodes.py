@@ -1,0 +1,155 @@
+"""The fast layers as FunctionNodes. They hold no arithmetic: that is the back ends'."""
+
+from collections.abc import Sequence
+
+import chainer
+
+from stair_core.nn.backend import Array, Backend, Normalization, Saved, Statistics, Weights, Window, backend_of
+
+Gradients = Sequence[Array | None]
+
+
+def _contiguous(array: Array) -> Array:
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
+class Node(chainer.FunctionNode):
+    """A function of arrays with one output, differentiable once. `run` leaves in `saved` what `gradients` needs."""
+
+    saved: Saved = None
+
+    def __call__(self, *inputs: chainer.Variable | Array | None) -> chainer.Variable:
+        """Apply to the inputs; None may stand for the last."""
+        given = [x for x in inputs if x is not None]
+        self.keep = chainer.config.enable_backprop and any(getattr(x, "requires_grad", False) for x in given)
+        return self.apply(given)[0]
+
+    def _check_data_type_forward(self, in_data: Sequence[Array]) -> None:
+        """The links check shapes, at a fraction of the cost of Chainer's type-check machinery."""
+
+    def forward(self, inputs: Sequence[Array]) -> tuple[Array]:
+        self.ops: Backend = backend_of(inputs[0])
+        return (self.run(*map(_contiguous, inputs)),)
+
+    def backward(self, wanted: Sequence[int], grads: Sequence[chainer.Variable]) -> list[chainer.Variable]:
+        # Letting go of the activations layer by layer lowers the peak of memory.
+        saved, self.saved = self.saved, None
+        if saved is None:
+            raise RuntimeError(f"{self.label} can be backpropagated through only once")
+        arrays = self.gradients(saved, _contiguous(grads[0].array), wanted)
+        return [chainer.Variable(arrays[i], requires_grad=False) for i in wanted]
+
+    def run(self, *inputs: Array) -> Array:
+        raise NotImplementedError
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        """One for each input; those that are not `wanted` may be None."""
+        raise NotImplementedError
+
+
+class Convolution(Node):
+    """relu?(conv(x, W) + b + residual?)"""
+
+    def __init__(self, weights: Weights, window: Window, groups: int, relu: bool) -> None:
+        self.weights, self.window, self.groups, self.relu = weights, window, groups, relu
+
+    def run(self, *inputs: Array) -> Array:
+        x, _, b, residual = (*inputs, None)[:4]
+        y, conv = self.ops.conv_forward(x, self.weights, self.window, self.groups, b, residual, self.relu, self.keep)
+        if self.keep:
+            self.saved = conv, y if self.relu else None
+        return y
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        conv, y = saved
+        g, gb = self.ops.bias_relu_backward(gy, y, 2 in wanted)
+        return *self.ops.conv_backward(conv, g, 0 in wanted, 1 in wanted), gb, g
+
+
+class ConvolutionBatchNorm(Node):
+    """relu?(bn(conv(x, W), gamma, beta) + residual?), with the batch's statistics."""
+
+    def __init__(self, weights: Weights, window: Window, running: Statistics, relu: bool) -> None:
+        self.weights, self.window, self.running, self.relu = weights, window, running, relu
+
+    def run(self, *inputs: Array) -> Array:
+        x, _, gamma, beta, residual = (*inputs, None)[:5]
+        h, conv = self.ops.conv_forward(x, self.weights, self.window, 1, None, None, False, self.keep)
+        y, bn = self.ops.batch_norm_forward(h, gamma, beta, self.running, residual, self.relu)
+        if self.keep:
+            self.saved = [conv, bn]
+        return y
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        gh, *others = self.ops.batch_norm_backward(saved.pop(), gy)
+        return *self.ops.conv_backward(saved.pop(), gh, 0 in wanted, 1 in wanted), *others
+
+
+class Linear(Node):
+    """relu?(x W^T + b) over the last axis."""
+
+    def __init__(self, weights: Weights, relu: bool) -> None:
+        self.weights, self.relu = weights, relu
+
+    def run(self, *inputs: Array) -> Array:
+        x, _, b = inputs
+        y = self.ops.linear_forward(x.reshape(-1, x.shape[-1]), self.weights, b, self.relu)
+        if self.keep:
+            self.saved = x, y if self.relu else None
+        return y.reshape(*x.shape[:-1], len(b))
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        x, y = saved
+        g, gb = self.ops.bias_relu_backward(gy.reshape(-1, gy.shape[-1]), y, 2 in wanted)
+        gx, gw = self.ops.linear_backward(x.reshape(-1, x.shape[-1]), self.weights, g, 0 in wanted, 1 in wanted)
+        return None if gx is None else gx.reshape(x.shape), gw, gb
+
+
+class MaxPooling(Node):
+    def __init__(self, window: Window) -> None:
+        self.window = window
+
+    def run(self, *inputs: Array) -> Array:
+        y, self.saved = self.ops.max_pool_forward(inputs[0], self.window, self.keep)
+        return y
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        return (self.ops.max_pool_backward(saved, gy),)
+
+
+class LocalResponseNorm(Node):
+    def __init__(self, lrn: Normalization) -> None:
+        self.lrn = lrn
+
+    def run(self, *inputs: Array) -> Array:
+        y, self.saved = self.ops.lrn_forward(inputs[0], self.lrn, self.keep)
+        return y
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        return (self.ops.lrn_backward(saved, gy),)
+
+
+class Recurrence(Node):
+    """An LSTM's last hidden state, from the input's share of the gates and the lateral weights."""
+
+    def __init__(self, lateral: Weights) -> None:
+        self.lateral = lateral
+
+    def run(self, *inputs: Array) -> Array:
+        h, self.saved = self.ops.lstm_forward(inputs[0], self.lateral, self.keep)
+        return h
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        return self.ops.lstm_backward(saved, gy)
+
+
+class Dropout(Node):
+    def __init__(self, seeds: Array, ratio: float) -> None:
+        self.seeds, self.ratio = seeds, ratio
+
+    def run(self, *inputs: Array) -> Array:
+        self.saved = ()
+        return self.ops.dropout(inputs[0].reshape(len(self.seeds), -1), self.seeds, self.ratio).reshape(inputs[0].shape)
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        return (self.run(gy),)
