@@ -1,0 +1,1 @@
+"""Figures: one style, learning curves, and comparisons."""

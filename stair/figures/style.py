@@ -1,0 +1,77 @@
+"""The look of every figure. Decorate a function that draws one with `@styled()`."""
+
+import importlib.metadata
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from stair.text import printable
+from stair_core.errors import UsageError
+from stair_core.files import atomic_write
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#666666"
+PAGE_WIDTH = 7.0  # inches, across both columns of a paper
+LONGEST_LABEL = 48
+
+# Located, not imported: importing the package would change the font of the caller's own plots.
+JAPANESE_FONT = Path(
+    str(importlib.metadata.distribution("matplotlib-fontja").locate_file("matplotlib_fontja/fonts/ipaexg.ttf"))
+)
+font_manager.fontManager.addfont(JAPANESE_FONT)
+
+STYLE: dict[Any, Any] = {
+    "font.family": ["DejaVu Sans", "IPAexGothic"],
+    "font.size": 8,
+    "text.parse_math": False,  # "$5" in a name is not a formula
+    "text.usetex": False,
+    "figure.constrained_layout.use": True,
+    "figure.titlesize": 9,
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.titlesize": 9,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+FORMATS = ("png", "pdf", "svg")
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE):
+        yield
+
+
+def label(name: str) -> str:
+    """A user's name for a class or a run, short enough to leave room for the plot."""
+    name, half = printable(name), LONGEST_LABEL // 2
+    return name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
+
+
+@styled()
+def render(figure: Figure, file_format: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=200)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write `figure` in the format that the suffix of `path` names."""
+    file_format = path.suffix[1:].lower()
+    if file_format not in FORMATS:
+        raise UsageError(f"cannot tell a figure's format from the name {path}. End it in .png, .pdf or .svg.")
+    with atomic_write(path) as file:
+        file.write(render(figure, file_format))

@@ -1,0 +1,10 @@
+"""Showing names that users chose."""
+
+import re
+
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, and the surrogates that stand for a file name's non-UTF-8 bytes."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
