@@ -83,11 +83,18 @@ DEPTHS: dict[int, tuple[Block, tuple[int, int, int, int]]] = {
 }
 
 
-def make_stage(block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str) -> chainer.Link:
-    first = block(in_channels, channels, stride, shortcut)
-    return chainer.Sequential(
-        first, *(block(channels * block.expansion, channels, 1, shortcut) for _ in range(count - 1))
-    )
+class Stage(chainer.ChainList):
+    """Blocks of one width. `chainer.Sequential` would save three or more of them under each other's names."""
+
+    def __init__(self, block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
+        super().__init__(block(in_channels, channels, stride, shortcut))
+        for _ in range(count - 1):
+            self.append(block(channels * block.expansion, channels, 1, shortcut))
+
+    def forward(self, x: Variable) -> Variable:
+        for block in self:
+            x = block(x)
+        return x
 
 
 class ResNet3D(chainer.Chain):
@@ -104,10 +111,10 @@ class ResNet3D(chainer.Chain):
         with self.init_scope():
             self.conv1 = nn.ConvBN(3, width, ksize=7, stride=(1, 2, 2), pad=3, relu=True, initialW=HE)
             self.pool = nn.MaxPool(ksize=3, stride=2, pad=1, cover_all=False)
-            self.layer1 = make_stage(block, counts[0], width, width, 1, shortcut)
-            self.layer2 = make_stage(block, counts[1], wide, 2 * width, 2, shortcut)
-            self.layer3 = make_stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut)
-            self.layer4 = make_stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut)
+            self.layer1 = Stage(block, counts[0], width, width, 1, shortcut)
+            self.layer2 = Stage(block, counts[1], wide, 2 * width, 2, shortcut)
+            self.layer3 = Stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut)
+            self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut)
             self.fc = nn.Linear(8 * wide, n_classes, initialW=chainer.initializers.Normal(0.01))
 
     def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
