@@ -1,0 +1,62 @@
+"""Weights for the 3D ResNets: Hara's, trained on video, and 2D ImageNet ones, inflated."""
+
+import re
+from pathlib import Path
+
+from resnet3d.inflate import inflate
+from resnet3d.model import DEPTHS, BasicBlock, Bottleneck, ResNet3D
+from stair_core import nn
+from stair_core.archive import Arrays
+from stair_core.errors import StairError
+from stair_core.weights import IMAGENET, Pretrained, Published, locate, read_tensors, translate
+
+CHECKSUMS = {
+    "timm/resnet18.a1_in1k": "sha256:80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "timm/resnet34.a1_in1k": "sha256:829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
+    "timm/resnet50.a1_in1k": "sha256:773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+}
+NAMES = {name: Published.on_hub(name, checksum) for name, checksum in CHECKSUMS.items()}
+
+HARA_2018 = {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)}
+HARA_2020 = {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)}
+
+
+def load(name_or_path: str, frames: int | None = None) -> Pretrained:
+    """All layers but the last. `frames`, the length of the clips to be trained on, is for `inflate`."""
+    path = locate(name_or_path, NAMES)
+    saved = read_tensors(path)
+    tensors = {name.removeprefix("module."): tensor for name, tensor in saved.items()}
+    depth = _depth(path, tensors)
+    shortcut = "B" if any(".downsample." in name for name in tensors) else "A"
+    if any(tensor.ndim == 4 for tensor in tensors.values()):
+        tensors, preprocessing = inflate(tensors, frames), IMAGENET
+    else:
+        # The 2018 code saved its DataParallel wrapper, and the 2020 code takes it off.
+        preprocessing = HARA_2018 if "module.conv1.weight" in saved else HARA_2020
+    with nn.skip_init():
+        model = ResNet3D(1, depth, shortcut)
+    arrays = translate(path, tensors, model, _their_layer, ["fc"], f"a ResNet-{depth} with shortcut {shortcut}")
+    return Pretrained(arrays, {"depth": depth, "shortcut": shortcut, **preprocessing}, name_or_path)
+
+
+def _depth(path: Path, tensors: Arrays) -> int:
+    blocks = {match.groups() for name in tensors if (match := re.match(r"layer(\d)\.(\d+)\.", name))}
+    counts = tuple(sum(stage == wanted for stage, _ in blocks) for wanted in "1234")
+    block = Bottleneck if any(".conv3." in name for name in tensors) else BasicBlock
+    for depth, layout in DEPTHS.items():
+        if layout == (block, counts):
+            return depth
+    raise StairError(
+        f"{path} is not a ResNet of depth {', '.join(map(str, DEPTHS))}: its four stages have {counts} blocks. "
+        "docs/weights.md lists the files that fit."
+    )
+
+
+def _their_layer(layer: str) -> str | None:
+    """layer2/0/conv1/bn is their layer2.0.bn1, and layer2/0/shortcut/conv their layer2.0.downsample.0."""
+    if layer == "fc":
+        return None
+    *block, unit, part = layer.split("/")
+    if unit == "shortcut":
+        return ".".join([*block, "downsample", "0" if part == "conv" else "1"])
+    return ".".join([*block, unit.replace("conv", part)])
