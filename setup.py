@@ -80,7 +80,7 @@ setup(
     cmdclass={"build_py": BuildWithChainer},
     entry_points={"console_scripts": ["stair = stair.cli:main"]},
     install_requires=[
-        "av>=14",
+        "av>=18",
         "click>=8.2",
         "filelock",
         "fonttools",

@@ -1,0 +1,160 @@
+"""Streams, which say what a model reads from a video, and sources, through which it reads them."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from stair_core.errors import UsageError
+
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]  # height, width
+
+MAX_SIDE = 8192  # of a frame, as coded and as scaled
+
+
+class Stream(Protocol):
+    """A frozen dataclass that turns frames into JPEG records, and a record into an array."""
+
+    name: ClassVar[str]
+
+    @property
+    def frames(self) -> "FrameSpec":
+        """The frames that the stream is made from."""
+
+    def encode(self, frames: Iterable[Pixels], gpu: int | None = None) -> Iterator[bytes]: ...
+
+    def decode(self, record: bytes, reduce: int = 1) -> Pixels:
+        """Raises ValueError for a record that it did not write."""
+
+
+@dataclass(frozen=True)
+class FrameSpec:
+    """Upright RGB frames with square pixels. None keeps the file's size, or each of its frames once."""
+
+    name: ClassVar[str] = "frames"
+
+    short_side: int | None = 256
+    max_fps: float | None = 30.0
+    quality: int = 90
+
+    def __post_init__(self) -> None:
+        if self.short_side is not None and not 1 <= self.short_side <= MAX_SIDE:
+            raise UsageError(f"a frame's short side must be 1 to {MAX_SIDE} pixels, not {self.short_side}")
+        if self.max_fps is not None and not self.max_fps > 0:
+            raise UsageError(f"the highest frame rate must be above 0, not {self.max_fps}")
+        if not 1 <= self.quality <= 100:
+            raise UsageError(f"JPEG quality must be 1 to 100, not {self.quality}")
+
+    @property
+    def frames(self) -> "FrameSpec":
+        return self
+
+    def scaled(self, height: float, width: float) -> Size:
+        """The size that a picture of this shape is given."""
+        scale = self.short_side / min(height, width) if self.short_side else 1
+        return max(1, round(height * scale)), max(1, round(width * scale))
+
+    def encode(self, frames: Iterable[Pixels], gpu: int | None = None) -> Iterator[bytes]:
+        # Video is 4:2:0 already. Full chroma would take a third longer to decode, for 0.6 dB.
+        for frame in frames:
+            yield simplejpeg.encode_jpeg(frame, self.quality, colorsubsampling="420", fastdct=False)
+
+    def decode(self, record: bytes, reduce: int = 1) -> Pixels:
+        """(H, W, 3), with both sides divided by `reduce` (1, 2 or 4) and rounded up."""
+        height, width, *_ = simplejpeg.decode_jpeg_header(record)
+        if max(height, width) > MAX_SIDE:
+            raise ValueError(f"a frame of {width}x{height} is over the limit of {MAX_SIDE} pixels a side")
+        smallest = {"min_height": -(-height // reduce), "min_width": -(-width // reduce)} if reduce > 1 else {}
+        return simplejpeg.decode_jpeg(record, fastupsample=True, **smallest)
+
+
+@functools.cache
+def stream_key(stream: Any) -> str:
+    """The stream's name and a hash of its fields, in which 30 and 30.0 are the same."""
+    fields = json.loads(json.dumps(dataclasses.asdict(stream)), parse_int=float)
+    return f"{stream.name}-{hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]}"
+
+
+class Source(ABC):
+    """One video's streams, by name: "frames" or "flow". A cached and a live source give identical bytes."""
+
+    @abstractmethod
+    def count(self, name: str) -> int:
+        """The number of records: N frames have N - 1 flow fields, and one frame has one field of zeros."""
+
+    @abstractmethod
+    def size(self, name: str) -> Size:
+        """(H, W) at full scale."""
+
+    @abstractmethod
+    def _decode(self, name: str, index: int, reduce: int) -> Pixels: ...
+
+    def frames(self, indices: Iterable[int], reduce: int = 1) -> Sequence[Pixels]:
+        """Each (H, W, 3), at 1/`reduce` scale. A repeated index gives the same array again."""
+        return self._read("frames", indices, reduce)
+
+    def flow(self, indices: Iterable[int]) -> Sequence[Pixels]:
+        """Each (2, H, W): dx then dy, quantised."""
+        return self._read("flow", indices, 1)
+
+    def _read(self, name: str, indices: Iterable[int], reduce: int) -> list[Pixels]:
+        wanted = [int(index) for index in indices]
+        decoded = {index: self._decode(name, index, reduce) for index in dict.fromkeys(wanted)}
+        return [decoded[index] for index in wanted]
+
+    def close(self) -> None:  # noqa: B027
+        """Release open files."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def live_source(video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None = None) -> Source:
+    """A source that encodes each stream in memory when it is first read. Frames are scaled as a file's are."""
+    return _LiveSource(video, streams, gpu)
+
+
+class _LiveSource(Source):
+    def __init__(self, video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None) -> None:
+        # Each stream needs a pass of its own.
+        self._video = list(video) if isinstance(video, Iterator) and len(streams) > 1 else video
+        self._streams = {stream.name: stream for stream in streams}
+        self._gpu = gpu
+        self._records: dict[str, list[bytes]] = {}
+        self._sizes: dict[str, Size] = {}
+
+    def _encoded(self, name: str) -> list[bytes]:
+        from stair_core.video import peek_size, read_frames, scale_frames
+
+        if name not in self._records:
+            stream = self._streams[name]
+            if isinstance(self._video, Path):
+                frames = read_frames(self._video, stream.frames)
+            else:
+                frames = scale_frames(self._video, stream.frames)
+            self._sizes[name], frames = peek_size(frames)
+            self._records[name] = list(stream.encode(frames, self._gpu))
+        return self._records[name]
+
+    def count(self, name: str) -> int:
+        return len(self._encoded(name))
+
+    def size(self, name: str) -> Size:
+        self._encoded(name)
+        return self._sizes[name]
+
+    def _decode(self, name: str, index: int, reduce: int) -> Pixels:
+        return self._streams[name].decode(self._encoded(name)[index], reduce)

@@ -1,0 +1,151 @@
+"""From a file to FFmpeg's frames and their times, with the checks that the file is a video and is whole."""
+
+import itertools
+import stat
+import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from stair_core.devices import cpu_count
+from stair_core.errors import StairError
+from stair_core.streams import MAX_SIDE
+
+REPLACE = "Download or copy it again, or remove it."
+SAMPLED_PACKETS = 32  # for the frame rate
+ABSURD_SECONDS = 7 * 24 * 3600  # writers that cannot seek leave a huge number in the header
+THREADED_PIXELS = 640 * 480  # below this, threads cost more than they save
+# Without this limit, a few forged bytes make FFmpeg allocate gigabytes.
+_LIMITS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
+
+
+class VideoError(StairError):
+    """A video that cannot be read. If the system is at fault and not the content, `__cause__` is an OSError."""
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator["Decoder"]:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise VideoError(f"{path} is not a regular file. Name a video file.")
+        if not status.st_size:
+            raise VideoError(f"{path} is empty. {REPLACE}")
+        # Without `file:`, FFmpeg takes what precedes a colon in the name for a protocol.
+        with av.open(f"file:{path.absolute()}", options=_LIMITS, metadata_errors="replace") as container:
+            yield Decoder(path, container)
+    except MemoryError:
+        raise
+    except OSError as error:
+        raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
+    except av.FFmpegError as error:
+        raise VideoError(f"{path} is not a video, or is cut off or damaged: {error.strerror}. {REPLACE}") from error
+
+
+class Decoder:
+    """The main video stream of an open file."""
+
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        self.path, self._container = path, container
+        cover = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if not streams:
+            content = "only sound" if container.streams.audio else "no pictures"
+            raise VideoError(f"{path} has no video stream: it holds {content}. Remove it.")
+        best = container.streams.best("video")
+        self.stream = next((stream for stream in streams if stream is best), streams[0])
+        self._configure()
+        # AVI stores decoding times only. The presentation times that FFmpeg makes up for it are out of order.
+        self._is_avi = container.format.name == "avi"
+        self._tick = float(self.stream.time_base or 0)
+        self._indexed = len(self.stream.index_entries)  # now, as reading adds entries
+        self._others_end = 0.0
+        packets = self._demux()
+        first = list(itertools.islice(packets, SAMPLED_PACKETS))
+        self._packets = itertools.chain(first, packets)
+        self.fps = self._frame_rate(first)
+        self.seconds = self._stated_seconds()
+
+    def _configure(self) -> None:
+        codec = self.stream.codec_context
+        if codec is None:
+            raise VideoError(f"{self.path} uses a codec that PyAV cannot decode. Convert it to H.264.")
+        self.check_size(codec.height, codec.width)
+        codec.options = dict(_LIMITS)
+        codec.thread_type = "AUTO"
+        codec.thread_count = min(cpu_count(), 4) if codec.height * codec.width > THREADED_PIXELS else 1
+
+    def check_size(self, height: int, width: int) -> None:
+        if max(height, width) > MAX_SIDE:
+            raise VideoError(
+                f"{self.path} gives frames of {width}x{height}, over the limit of {MAX_SIDE} pixels a side. "
+                "Crop it or scale it down."
+            )
+
+    def _demux(self) -> Iterator[av.Packet]:
+        """The stream's packets. Other streams count too, since a container states the length of its longest."""
+        for packet in self._container.demux():
+            if packet.stream_index == self.stream.index:
+                if packet.size:
+                    yield packet
+            elif packet.pts is not None and packet.time_base:
+                end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
+                self._others_end = max(self._others_end, end)
+
+    def _frame_rate(self, packets: list[av.Packet]) -> float:
+        """A stated rate that the timestamps bear out. Headers also state field rates and mere clock rates."""
+        guessed, average = float(self.stream.guessed_rate or 0), float(self.stream.average_rate or 0)
+        stamps = sorted({stamp for packet in packets if (stamp := self._stamp(packet)) is not None})
+        if len(stamps) < 3 or not self._tick:
+            return average or guessed or 25.0
+        measured = 1 / (statistics.median(b - a for a, b in itertools.pairwise(stamps)) * self._tick)
+        return next((rate for rate in (guessed, average) if abs(rate / measured - 1) < 0.1), max(measured, average))
+
+    def _stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
+        return item.dts if self._is_avi else item.pts
+
+    def _stated_seconds(self) -> float | None:
+        # FFmpeg shortens a cut AVI's duration to fit the file, but leaves its frame count.
+        seconds = self.stream.frames * self._tick if self._is_avi else (self._container.duration or 0) / av.time_base
+        return seconds if 0 < seconds < ABSURD_SECONDS else None
+
+    def __iter__(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Frames in the decoder's order, with times in seconds. Raises VideoError at the end if some are lost."""
+        packets = frames = faults = 0
+        time, end = -1 / self.fps, 0.0
+        for packet in itertools.chain(self._packets, [None]):
+            packets += packet is not None
+            try:
+                decoded = self.stream.codec_context.decode(packet)
+            except MemoryError:
+                raise
+            except av.FFmpegError:
+                faults += frames > 0  # a recording may start between key frames
+                continue
+            for frame in decoded:
+                stamp = self._stamp(frame)
+                time = time + 1 / self.fps if stamp is None else stamp * self._tick
+                end = max(end, time + max(frame.duration * self._tick, 1 / self.fps))
+                frames += 1
+                faults += frame.is_corrupt
+                yield frame, time
+        if not frames:
+            raise VideoError(f"{self.path} has no frame that decodes. {REPLACE}")
+        if self._is_cut_off(packets, end):
+            stated = f" of {self.seconds:.1f} s" if self.seconds else ""
+            raise VideoError(f"{self.path} is cut off: only {frames} frames ({end:.1f} s{stated}) decode. {REPLACE}")
+        # A player hides a glitch or a torn last frame, and so do we.
+        if faults > 2 + frames // 50:
+            raise VideoError(f"{self.path} is cut off or damaged: {faults} of {packets} frames have errors. {REPLACE}")
+
+    def _is_cut_off(self, packets: int, end: float) -> bool:
+        if packets <= self._indexed:  # an index of every frame outranks the header
+            return packets < self._indexed - 1
+        # MPEG streams state no length: FFmpeg estimates one, from timestamps that may jump.
+        estimated = av.format.Flags.ts_discont.value | av.format.Flags.no_timestamps.value
+        if self.seconds is None or self._container.format.flags & estimated:
+            return False
+        return max(end, self._others_end) < 0.99 * self.seconds - 2 / self.fps
