@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from stair.commands.options import FOLDER, OUT_FOLDER
+
+PARTS = ("figure6", "figure7", "table2", "table4", "table5", "table6", "page")
+
+
+@click.command()
+@click.argument("runs_dir", type=FOLDER)
+@click.option("--out", type=OUT_FOLDER, help="Folder for the report. [default: RUNS_DIR/report]")
+@click.option("--only", type=click.Choice(PARTS), multiple=True, help="Write just this part; may be repeated.")
+def report(runs_dir: Path, out: Path | None, only: tuple[str, ...]) -> None:
+    """Set the runs under RUNS_DIR against the paper.
+
+    Writes Figures 6 and 7, Tables 2, 4, 5 and 6, and index.html with those and an error analysis. Prints the tables.
+    """
+    from stair.report import write_report
+
+    click.echo(write_report(runs_dir, out, only), nl=False)

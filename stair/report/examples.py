@@ -1,0 +1,60 @@
+"""Frames of videos that the models got wrong."""
+
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+
+from stair.results import DatasetResults
+from stair.tables.errors import most_confused
+from stair_core.errors import StairError
+from stair_core.streams import FrameSpec
+from stair_core.video import read_frames
+
+STRIP_FRAMES = 6
+SAMPLING, LONGEST = FrameSpec(short_side=96, max_fps=12), 120  # the first ten seconds
+TRIES = 5  # videos of one pair; if these are all missing, the dataset is not on this machine
+
+
+@dataclass(frozen=True)
+class Example:
+    true: str
+    predicted: str
+    video: str
+    model: str
+    probability: float
+    strip: bytes | None = None  # frames side by side, as a JPEG; None if the video cannot be read here
+
+    @property
+    def caption(self) -> str:
+        return f"{self.true} taken for {self.predicted} by {self.model} ({self.probability:.0%}): {self.video}"
+
+
+def examples(data: DatasetResults) -> list[Example]:
+    """For each of the most confused pairs, the mistake that a model was surest of."""
+    return [_example(data, true, predicted) for true, predicted in most_confused(data)]
+
+
+def _example(data: DatasetResults, true: int, predicted: int) -> Example:
+    mistakes = []
+    for experiment in data.scored:
+        for outcome in experiment.finished:
+            scores, root = outcome.scores, Path(outcome.record["dataset"]["root"])
+            names = scores.classes[true], scores.classes[predicted]
+            for index in np.flatnonzero((scores.labels == true) & (scores.predictions == predicted)):
+                probability = float(scores.probabilities[index, predicted])
+                mistakes.append((Example(*names, scores.ids[index], experiment.title, probability), root))
+    mistakes.sort(key=lambda mistake: -mistake[0].probability)
+    for example, root in mistakes[:TRIES]:
+        with suppress(StairError, OSError):
+            return replace(example, strip=_strip(root / example.video))
+    return mistakes[0][0]
+
+
+def _strip(video: Path) -> bytes:
+    frames = list(itertools.islice(read_frames(video, SAMPLING), LONGEST))
+    chosen = np.linspace(0, len(frames) - 1, STRIP_FRAMES).round().astype(int)
+    return simplejpeg.encode_jpeg(np.hstack([frames[index] for index in chosen]), quality=80)

@@ -1,0 +1,62 @@
+"""The report as one HTML page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+from fontTools import subset
+from markupsafe import Markup
+
+from stair.figures.style import JAPANESE_FONT
+from stair.report.examples import examples
+from stair.results import DatasetResults
+from stair.tables.errors import error_tables
+from stair.tables.paper import TABLES
+from stair.text import printable
+from stair_core.runs import find_runs
+
+FIRST_CJK = "\u2e80"
+
+
+def render_page(runs_dir: Path, results: Sequence[DatasetResults], pictures: Sequence[Mapping[str, bytes]]) -> str:
+    """`pictures` has each dataset's figures as PNG, by name."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["base64"] = _base64
+    sections = [
+        {"data": data, "pictures": figures, "examples": examples(data), "tables": error_tables(data)}
+        for data, figures in zip(results, pictures, strict=True)
+    ]
+    runs = [
+        (run.folder.relative_to(runs_dir), run.record(), run.metrics() if run.finished else None, len(run.log()))
+        for run in find_runs(runs_dir)
+    ]
+    tables = [table(results) for table in TABLES.values()]
+    body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs)
+    return environment.get_template("page.html").render(body=Markup(body), font=_font_for(body))
+
+
+def _base64(content: bytes) -> Markup:
+    return Markup(base64.b64encode(content).decode())
+
+
+def _font_for(text: str) -> bytes:
+    """The Japanese letters in `text` as a web font, for a reader whose machine has none."""
+    letters = "".join(letter for letter in set(text) if letter >= FIRST_CJK)
+    if not letters:
+        return b""
+    options, buffer = subset.Options(flavor="woff"), io.BytesIO()
+    with subset.load_font(JAPANESE_FONT, options) as font:
+        subsetter = subset.Subsetter(options)
+        subsetter.populate(text=letters)
+        subsetter.subset(font)
+        subset.save_font(font, buffer, options)
+    return buffer.getvalue()

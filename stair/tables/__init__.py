@@ -1,0 +1,1 @@
+"""Tables: the paper's, those of the error analysis, and their formats."""
