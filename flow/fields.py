@@ -1,0 +1,79 @@
+"""Flow for a stream of frames of any length, in batches that run side by side."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flow.settings import Settings
+from flow.solver import Backend, estimate
+from stair_core.errors import UsageError
+from stair_core.jobs import cores_for_video, ordered_map
+from stair_core.streams import Pixels
+
+Result = TypeVar("Result")
+
+# Pixels in a batch. A CPU's is small, so that one video makes work for many cores.
+CPU_BATCH = 700_000
+GPU_BATCH = 6_000_000
+GPU_THREADS = 4  # for one video: one to feed the GPU, and the others to encode
+
+
+def map_fields(
+    frames: Iterable[Pixels],
+    settings: Settings,
+    gpu: int | None,
+    on_device: Callable[[Any], Any],
+    on_host: Callable[[NDArray[Any]], Result],
+) -> Iterator[Result]:
+    """`on_host` of each of the N - 1 fields (2, H, W), which first pass through `on_device` several at a time."""
+
+    def work(grey: Pixels) -> list[Result]:
+        with _backend(gpu) as backend:
+            parts = estimate(backend, backend.xp.asarray(grey), settings)
+            arrays = [backend.download(on_device(part)) for part in parts]
+        return [on_host(field) for array in arrays for field in array]
+
+    if gpu is None:
+        # Frames that are all in memory are shared out evenly, however few they are.
+        most = math.ceil((len(frames) - 1) / cores_for_video()) if isinstance(frames, Sized) else math.inf
+        results = ordered_map(work, _batches(frames, CPU_BATCH, most))
+    else:
+        results = ordered_map(work, _batches(frames, GPU_BATCH, math.inf), GPU_THREADS)
+    for batch in results:
+        yield from batch
+
+
+def _backend(gpu: int | None) -> AbstractContextManager[Backend]:
+    if gpu is None:
+        from flow.kernels.cpu import Cpu
+
+        return nullcontext(Cpu())
+    from flow.kernels.gpu import use_gpu
+
+    return use_gpu(gpu)
+
+
+def _batches(frames: Iterable[Pixels], pixels: int, most_pairs: float) -> Iterator[Pixels]:
+    """Grey (N, H, W), each starting with the last frame of the one before."""
+    batch: list[Pixels] = []
+    for frame in frames:
+        batch.append(_grey(np.asarray(frame)))
+        if batch[-1].shape != batch[0].shape:
+            raise UsageError(f"flow needs frames of one size, not {batch[0].shape} and then {batch[-1].shape}")
+        if len(batch) > max(min(max(pixels // batch[0].size, 2), most_pairs, 256), 1):
+            yield np.stack(batch)
+            del batch[:-1]
+    if len(batch) > 1:
+        yield np.stack(batch)
+
+
+def _grey(frame: Pixels) -> Pixels:
+    if frame.dtype != np.uint8 or not frame.size or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)):
+        raise UsageError(f"a frame must be uint8, (H, W, 3) RGB or (H, W) grey, not {frame.dtype} {frame.shape}")
+    # A copy in both cases: the caller may reuse its buffer for the next frame.
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2:] == (3,) else frame.reshape(frame.shape[:2]).copy()

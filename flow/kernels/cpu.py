@@ -1,0 +1,59 @@
+"""The CPU back end: Numba compiles each kernel when it is first used."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import register_jitable
+
+from flow.kernels import brox, images, median, tvl1, wavefronts
+from flow.kernels.pixel import LANES, Planes, allocate
+from flow.kernels.wavefronts import Flags
+from flow.settings import TVL1, Brox
+from stair_core import jit
+
+# Kernels allocate nothing, so they need no reference counts.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+TYPES = {Planes: types.float32[:, :, :, :], Flags: types.boolean[::1], float: types.float32, int: types.int64}
+
+for _module in (images, median, tvl1, brox, wavefronts):
+    for _function in vars(_module).values():
+        if inspect.isfunction(_function) and _function.__module__ == _module.__name__:
+            register_jitable(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(_function)
+
+_compiling = threading.Lock()  # `jit.kernel` borrows a global setting
+
+
+@functools.cache
+def _compiled(function: Callable[..., None]) -> Callable[..., None]:
+    signature = tuple(TYPES[parameter.annotation] for parameter in inspect.signature(function).parameters.values())
+    with _compiling:
+        return jit.kernel(function, **OPTIONS).compile(signature)
+
+
+class Cpu:
+    xp = np
+    together = 40_000  # pixels: what stays in a core's cache, yet hides Python's overhead on tiny frames
+
+    def run(self, kernel: Callable[..., None], *args: Any) -> None:
+        _compiled(kernel)(*args)
+
+    def iterate_tvl1(self, flow: Planes, duals: Planes, terms: Planes, moving: Flags, s: TVL1) -> tuple[Planes, Planes]:
+        limit = s.epsilon**2 * flow.shape[2] * flow.shape[3]
+        steps = (s.lambda_ * s.theta, s.theta, s.tau / s.theta)
+        self.run(wavefronts.iterate_tvl1, flow, duals, terms, moving, s.rounds, s.iterations, *steps, limit)
+        return flow, duals
+
+    def relax_brox(self, flow: Planes, terms: Planes, diffusivity: Planes, s: Brox) -> Planes:
+        slots, half = 1 << (2 * s.sweeps + 1).bit_length(), (flow.shape[3] // (2 * LANES) + 2) * LANES
+        ring = allocate(np, slots, 1, wavefronts.RING_CHANNELS, 2 * half)
+        ring.base.fill(0)  # type: ignore[union-attr]
+        self.run(wavefronts.relax_brox, flow, ring, terms, diffusivity, s.sweeps, s.gamma, s.noise, s.omega)
+        return flow
+
+    def download(self, array: Any) -> Any:
+        return array

@@ -1,0 +1,143 @@
+"""Coarse-to-fine estimation for a batch of consecutive frames, on either back end."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from flow.kernels import brox, images, tvl1
+from flow.kernels.images import MARGIN
+from flow.kernels.median import median
+from flow.kernels.pixel import Planes, allocate
+from flow.settings import SMALLEST_SIDE, TVL1, Brox, Settings
+
+Size = tuple[int, int]
+
+ANTIALIAS = 0.6  # times sqrt(1 / scale^2 - 1): the blur before a level is shrunk, as in IPOL's implementations
+
+
+class Backend(Protocol):
+    xp: Any  # numpy or cupy
+    together: int  # the number of pixels worth solving in one call
+
+    def run(self, kernel: Callable[..., None], *args: Any) -> None:
+        """Run a kernel over the pixels of its first argument."""
+
+    def iterate_tvl1(self, flow: Planes, duals: Planes, terms: Planes, moving: Any, s: TVL1) -> tuple[Planes, Planes]:
+        """One block for the pairs that are `moving`, which it updates. It may overwrite the flow and duals given."""
+
+    def relax_brox(self, flow: Planes, terms: Planes, diffusivity: Planes, s: Brox) -> Planes:
+        """One update of the data's weights and its sweeps. It may overwrite the flow given."""
+
+    def download(self, array: Any) -> Any: ...
+
+
+def estimate(backend: Backend, grey: Any, settings: Settings) -> Iterator[Planes]:
+    """The flow between N frames, (N, H, W) on the device, in parts that join to (N - 1, 2, H, W)."""
+    opencv = isinstance(settings, TVL1) and settings.opencv
+    pyramid = _pyramid(backend, grey, settings, opencv)
+    together = max(backend.together // grey[0].size, 1)
+    for start in range(0, len(grey) - 1, together):
+        flow = None
+        for features in reversed(pyramid):
+            frames = features[start : start + together + 1]
+            size = (frames.shape[2] - 2 * MARGIN, frames.shape[3] - 2 * MARGIN)
+            coarse, flow = flow, allocate(backend.xp, len(frames) - 1, 2, *size)
+            if coarse is None:
+                _clear(flow)
+            else:
+                step_y, step_x = coarse.shape[2] / size[0], coarse.shape[3] / size[1]
+                for channel, step in enumerate((step_x, step_y)):
+                    gain = 1 / (settings.scale if opencv else step)
+                    backend.run(images.resize, flow, coarse, channel, step_y, step_x, gain)
+            if isinstance(settings, TVL1):
+                flow = _refine_tvl1(backend, frames, flow, settings)
+            else:
+                flow = _refine_brox(backend, frames, flow, settings)
+        assert flow is not None
+        yield flow
+
+
+def _like(backend: Backend, planes: Planes, channels: int) -> Planes:
+    return allocate(backend.xp, len(planes), channels, *planes.shape[2:])
+
+
+def _clear(planes: Any) -> None:
+    planes.base.fill(0)  # the room around the rows too
+
+
+def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> list[Planes]:
+    """The frames' features on each level, finest first."""
+    image = allocate(backend.xp, len(grey), 1, *grey.shape[1:])
+    image[:, 0] = grey
+    image = _blurred(backend, image, settings.sigma)
+    pyramid = [_features(backend, image, opencv)]
+    while len(pyramid) < settings.levels:
+        height, width = image.shape[2:]
+        size = round(height * settings.scale), round(width * settings.scale)
+        if min(size) < SMALLEST_SIDE:
+            break
+        source = image if opencv else _blurred(backend, image, ANTIALIAS * math.sqrt(settings.scale**-2 - 1))
+        steps = (1 / settings.scale,) * 2 if opencv else (height / size[0], width / size[1])
+        image = allocate(backend.xp, len(grey), 1, *size)
+        backend.run(images.resize, image, source, 0, *steps, 1.0)
+        pyramid.append(_features(backend, image, opencv))
+    return pyramid
+
+
+def _blurred(backend: Backend, image: Planes, sigma: float) -> Planes:
+    if sigma < 0.1:
+        return image
+    weights = np.exp(-0.5 * (np.arange(-2, 3) / sigma) ** 2)
+    blurred = _like(backend, image, 1)
+    backend.run(images.blur, blurred, image, *(weights[2:] / weights.sum()).tolist())
+    return blurred
+
+
+def _features(backend: Backend, image: Planes, opencv: bool) -> Planes:
+    """The image and its two derivatives, inside a margin that repeats their border (or is black, for OpenCV)."""
+    m = MARGIN
+    features = allocate(backend.xp, len(image), 3, image.shape[2] + 2 * m, image.shape[3] + 2 * m)
+    derivative = (1 / 2, 0.0) if opencv else (8 / 12, -1 / 12)
+    backend.run(images.differentiate, features[..., m:-m, m:-m], image, *derivative)
+    for view in (features[..., m:-m, :], features.swapaxes(2, 3)):
+        view[..., :m] = 0 if opencv else view[..., m : m + 1]
+        view[..., -m:] = 0 if opencv else view[..., -m - 1 : -m]
+    return features
+
+
+def _median(backend: Backend, flow: Planes) -> Planes:
+    filtered = _like(backend, flow, 2)
+    backend.run(median, filtered, flow)
+    return filtered
+
+
+def _refine_tvl1(backend: Backend, frames: Planes, flow: Planes, s: TVL1) -> Planes:
+    terms, duals = _like(backend, flow, tvl1.TERMS), _like(backend, flow, 4)
+    _clear(duals)
+    for _ in range(s.warps):
+        backend.run(tvl1.linearise, terms, frames[:-1], frames[1:], flow, -0.75, float(s.opencv))
+        moving = backend.xp.ones(len(flow), bool)
+        for block in range(s.blocks):
+            still_moving = backend.download(moving) if block else np.ones(1, bool)
+            if not still_moving.any():
+                break
+            if s.median:
+                flow, unfiltered = _median(backend, flow), flow
+                if not still_moving.all():
+                    backend.xp.copyto(flow, unfiltered, where=~moving[:, None, None, None])
+            flow, duals = backend.iterate_tvl1(flow, duals, terms, moving, s)
+    return flow
+
+
+def _refine_brox(backend: Backend, frames: Planes, flow: Planes, s: Brox) -> Planes:
+    terms, diffusivity = _like(backend, flow, brox.TERMS), _like(backend, flow, 1)
+    for _ in range(s.warps):
+        backend.run(brox.linearise, terms, frames[:-1], frames[1:], flow)
+        for _ in range(s.updates):
+            backend.run(brox.diffuse, diffusivity, flow, s.alpha, s.epsilon)
+            flow = backend.relax_brox(flow, terms, diffusivity, s)
+        if s.median:
+            flow = _median(backend, flow)
+    return flow
