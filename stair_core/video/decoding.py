@@ -23,7 +23,16 @@ _LIMITS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
 
 
 class VideoError(StairError):
-    """A video that cannot be read. If the system is at fault and not the content, `__cause__` is an OSError."""
+    """A video that cannot be read."""
+
+    @property
+    def lasting(self) -> bool:
+        """Whether the file's content is at fault, and not the system or the size that was asked for."""
+        return not isinstance(self, FrameSizeError) and not isinstance(self.__cause__, OSError)
+
+
+class FrameSizeError(VideoError):
+    """Frames over the size limit."""
 
 
 @contextmanager
@@ -80,7 +89,7 @@ class Decoder:
 
     def check_size(self, height: int, width: int) -> None:
         if max(height, width) > MAX_SIDE:
-            raise VideoError(
+            raise FrameSizeError(
                 f"{self.path} gives frames of {width}x{height}, over the limit of {MAX_SIDE} pixels a side. "
                 "Crop it or scale it down."
             )

@@ -1,7 +1,7 @@
 """Reading a video as a frame spec asks."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def probe(path: Path) -> VideoInfo:
         return VideoInfo(width, height, decoder.fps, decoder.seconds)
 
 
-def read_frames(path: Path, spec: FrameSpec) -> Iterator[Pixels]:
+def read_frames(path: Path, spec: FrameSpec) -> Generator[Pixels, None, None]:
     """Stream at least one frame, each (H, W, 3). A video that is cut off raises VideoError after its last frame."""
     with open_video(path) as decoder:
         frames: Iterable[av.VideoFrame] = (frame for frame, _ in decoder)
