@@ -22,7 +22,8 @@ from stair_core.launch import say
 from stair_core.pack import Pack, pack_writer
 from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Source, Stream, stream_key
 
-# ruff: noqa: PTH  (pathlib would triple the time that a large warm cache takes)
+# pathlib would triple the time that a large warm cache takes to check.
+# ruff: noqa: PTH100, PTH108, PTH116, PTH208
 
 FAILED = "failed"  # beside the streams' folders: why a video could not be read
 ABANDONED_SECONDS = 3600  # after which a temporary file that has not grown is a killed process's
@@ -91,10 +92,10 @@ class Cache:
             if all(isinstance(stream, FrameSpec) for stream in streams):
                 resources = dataclasses.replace(resources, gpus=())
             label = "Caching " + " and ".join(stream.name for stream in streams)
-            failures |= run_jobs(partial(self.add, tuple(streams)), waiting, resources, label)
+            failures |= run_jobs(partial(self._add, tuple(streams)), waiting, resources, label)
         return failures
 
-    def add(self, streams: Sequence[Stream], video: Path, gpu: int | None = None) -> None:
+    def _add(self, streams: Sequence[Stream], video: Path, gpu: int | None = None) -> None:
         """Make one video's missing entries, or raise StairError."""
         from stair_core.video import VideoError
 

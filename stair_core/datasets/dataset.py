@@ -29,6 +29,11 @@ class Dataset:
     val: tuple[Video, ...]
     note: str = ""  # how an automatic split was made
 
+    @property
+    def videos(self) -> list[Video]:
+        """Of both sides, each once."""
+        return list({video.id: video for video in self.train + self.val}.values())
+
     def path(self, video: Video) -> Path:
         return self.root / video.id
 
@@ -38,7 +43,7 @@ class Dataset:
         return digest(self.classes, entries(self.train), entries(self.val))
 
     def holdout(self) -> frozenset[str]:
-        """The ids of about a tenth of the training videos, from every class that has two, in whole groups if possible."""
+        """The ids of about a tenth of each class's training videos, in whole groups where possible."""
         from stair_core.datasets.splitting import hold_out
 
         return hold_out(self.train)

@@ -32,6 +32,14 @@ def probe(path: Path) -> VideoInfo:
         return VideoInfo(width, height, decoder.fps, decoder.seconds)
 
 
+def verify(path: Path) -> VideoInfo:
+    """`probe`, after decoding every frame. `seconds` is then measured."""
+    with open_video(path) as decoder:
+        frames = resample(decoder, decoder.fps, decoder.fps)
+        height, width = _converter(decoder, next(frames), FrameSpec(short_side=None)).size
+        return VideoInfo(width, height, decoder.fps, (1 + sum(1 for _ in frames)) / decoder.fps)
+
+
 def read_frames(path: Path, spec: FrameSpec) -> Generator[Pixels, None, None]:
     """Stream at least one frame, each (H, W, 3). A video that is cut off raises VideoError after its last frame."""
     with open_video(path) as decoder:

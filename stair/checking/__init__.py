@@ -1,0 +1,1 @@
+"""What `stair check` finds out about a dataset, and how it shows that."""

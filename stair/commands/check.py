@@ -1,0 +1,62 @@
+"""`stair check`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from stair.commands.options import FOLDER, cache_option, dataset_options, group_option
+from stair.commands.prepare import flow_option, full_size_streams
+
+
+@click.command()
+@click.argument("data", type=FOLDER)
+@dataset_options
+@group_option
+@flow_option
+@cache_option
+@click.option("--quick", is_flag=True, help="Decode only each video's first frame. Misses videos that are cut off.")
+@click.option("--figure", type=click.Path(dir_okay=False, path_type=Path), help="Draw statistics (.png, .pdf, .svg).")
+@click.option("--workers", type=click.IntRange(min=0), help="Decoding workers. [default: fitted to the cores]")
+@click.option("--print-splits", is_flag=True, help="Only print the numbers of the splits that there are.")
+def check(
+    data: Path,
+    lists: Path | None,
+    split: int,
+    group_pattern: str | None,
+    method: str | None,
+    cache: Path | None,
+    quick: bool,
+    figure: Path | None,
+    workers: int | None,
+    print_splits: bool,
+) -> None:
+    """Count a dataset's videos, find its faults, and estimate what `stair prepare` will take.
+
+    The exit status is 1 if a video is missing or unreadable, a class is empty, or validation videos leak.
+    """
+    from stair_core.datasets import available_splits, open_dataset
+
+    if print_splits:
+        click.echo(" ".join(map(str, available_splits(data, lists))))
+        return
+    from stair.checking.estimate import describe_cost
+    from stair.checking.survey import survey_dataset
+    from stair.checking.text import describe
+    from stair.text import printable
+    from stair_core.cache import Cache
+    from stair_core.devices import cpu_count
+
+    dataset, store = open_dataset(data, lists, split, group_pattern), Cache(cache)
+    dataset.refuse_inside(store.root, *filter(None, [figure]))
+    cores = cpu_count() if workers is None else min(max(workers, 1), cpu_count())
+    survey = survey_dataset(dataset, quick, cores)
+    click.echo("\n".join(map(printable, describe(survey))))
+    click.echo("\n".join(map(printable, describe_cost(survey, full_size_streams(method), store, cores))))
+    if figure:
+        from stair.checking.figure import draw_statistics
+        from stair.figures.style import save_figure
+
+        save_figure(draw_statistics(survey), figure)
+    if not survey.sound:
+        sys.exit(1)
