@@ -1,11 +1,10 @@
 """The `stair` command."""
 
 import importlib
-import sys
 
 import click
 
-from stair_core.errors import StairError, UsageError
+from stair_core.errors import exit_on_error
 
 COMMANDS = (
     *("demo", "check", "prepare", "flow", "train", "evaluate", "fuse"),
@@ -32,11 +31,5 @@ def stair() -> None:
 
 
 def main() -> None:
-    try:
+    with exit_on_error():
         stair(prog_name="stair")
-    except (StairError, OSError) as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
-    except MemoryError as error:  # CuPy's OutOfMemoryError too
-        click.echo(f"error: out of memory. {error}", err=True)
-        sys.exit(1)

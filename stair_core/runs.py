@@ -53,6 +53,14 @@ class Run:
             raise StairError(f"{self.folder} is not a run folder: it has no {self.record_path.name}.")
         return _read_versioned(self.record_path, ("name", "kind", "recipe", "dataset"))
 
+    def earlier_record(self) -> dict[str, Any] | None:
+        """The record of the run that is in the folder, if it has anything to lose."""
+        if any(path.exists() for path in (self.snapshot_path, self.model_path, self.metrics_path)):
+            return self.record()
+        if self.log_path.exists() or self.record_path.exists():
+            self.record()  # raises if they are somebody else's files
+        return None
+
     def log(self) -> list[dict[str, float]]:
         """One entry for each finished epoch."""
         return _read_json(self.log_path) if self.log_path.exists() else []

@@ -9,6 +9,7 @@ import click
 
 from stair_core.devices import Resources, choose_gpus
 from stair_core.errors import UsageError
+from stair_core.launch import say
 
 Command = Callable[..., Any]
 
@@ -17,6 +18,25 @@ EXISTING = click.Path(exists=True, path_type=Path)
 OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 cache_option = click.option("--cache", type=OUT_FOLDER, help="Folder for frames and flow. [default: the user's cache]")
+
+group_option = click.option(
+    "--group-pattern",
+    metavar="REGEX",
+    help="Finds the recording or person in a file's name, so that an automatic split keeps its clips together.",
+)
+
+
+def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for key, equals, _ in pairs:
+        if not equals or key.strip() == "name":
+            raise click.BadParameter(f"it takes a setting and its value, as in epochs=10, not {key!r}")
+    return {key.strip(): value for key, _, value in pairs}
+
+
+settings_option = click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_settings, help="Change a field of the recipe."
+)
 
 
 def dataset_options(command: Command) -> Command:
@@ -37,7 +57,7 @@ def resource_options(command: Command) -> Command:
         if ranks and gpus not in (None, "none"):
             raise UsageError("--ranks starts CPU processes, and --gpus one for each GPU: give only one of them")
         resources = Resources(() if ranks else choose_gpus(gpus), ranks or 1, workers)
-        click.echo(f"Using {resources}", err=True)
+        say(f"Using {resources}")
         return command(resources=resources, **options)
 
     return with_resources

@@ -37,6 +37,11 @@ def generate(folder: Path, seed: int = 0, train_per_class: int = 40, val_per_cla
     _write(folder / "actionlist.csv", "Action ID,English category,Japanese category\n" + actions)
 
 
+def is_generated(folder: Path) -> bool:
+    marker = folder / "README.txt"
+    return marker.is_file() and marker.read_bytes().startswith(README.partition(":")[0].encode())
+
+
 def _claim(folder: Path, readme: str) -> None:
     """Mark the folder as generated, unless it holds something else whose lists would be overwritten."""
     marker = folder / "README.txt"

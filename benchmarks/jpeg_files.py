@@ -1,0 +1,70 @@
+"""The usual way to feed PyTorch: a JPEG file for each frame or flow component, read through PIL.
+
+The files hold the pictures of our cache at its quality, and the views are drawn by our recipe, so that both sides do
+the same augmentation.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from stair_core.cache import Cache
+from stair_core.recipe import Recipe
+from stair_core.streams import Source
+from stair_core.video import find_videos
+
+
+def add_videos_option(parser: argparse.ArgumentParser) -> None:
+    default = Path(os.environ.get("STAIR_TEST_DATA", "."), "videos", "ucf101")
+    parser.add_argument("--videos", type=Path, default=default, help="a folder with a few videos")
+
+
+def videos_in(folder: Path) -> list[Path]:
+    return find_videos(folder) or sys.exit(f"{folder} has no videos: pass --videos")
+
+
+class Shape:
+    """What a recipe asks of a source in order to draw a view."""
+
+    def __init__(self, source: Source, stream: str) -> None:
+        count, size = source.count(stream), source.size(stream)
+        self.numbers = count, size
+
+    def count(self, name: str) -> int:
+        return self.numbers[0]
+
+    def size(self, name: str) -> tuple[int, int]:
+        return self.numbers[1]
+
+
+class JpegFiles:
+    def __init__(self, recipe: Recipe, videos: list[Path], cache: Cache, folder: Path) -> None:
+        self.recipe, self.folder, self.shapes = recipe, folder, []
+        stream = recipe.input.stream
+        self.is_flow = stream.name == "flow"
+        folder.mkdir(exist_ok=True)
+        for number, video in enumerate(videos):
+            with cache.source(video, [stream]) as source:
+                self.shapes.append(Shape(source, stream.name))
+                for index in range(source.count(stream.name)):
+                    planes = source.flow([index])[0] if self.is_flow else source.frames([index])
+                    for part, picture in enumerate(planes):
+                        Image.fromarray(picture).save(folder / f"{number}-{index}-{part}.jpg", quality=stream.quality)
+
+    def pixels(self, number: int, seed: int) -> tuple[np.ndarray, bool]:
+        """A training view as uint8, (T, H, W, 3) or (2 T, H, W), and whether it is flipped."""
+        shape, size = self.shapes[number], self.recipe.size
+        view = self.recipe.train_view(shape, np.random.default_rng(seed))
+        rows, columns = view.box.slices(*shape.size(""))
+        pictures = []
+        for index in self.recipe.input.indices(shape, view):
+            for part in range(1 + self.is_flow):
+                with Image.open(self.folder / f"{number}-{index}-{part}.jpg") as image:
+                    picture = image.crop((columns.start, rows.start, columns.stop, rows.stop))
+                picture = picture.resize((size, size), Image.Resampling.BILINEAR)
+                pictures.append(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else picture)
+        return np.stack(pictures), view.flip

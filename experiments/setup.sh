@@ -1,0 +1,22 @@
+# Sourced by the scripts. `set_up EXTRAS` installs the checkout into .venv, once, and puts that first on PATH.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+set_up() {
+    local venv=$ROOT/.venv
+    local stamp=$venv/installed-$1
+    if [[ ! $stamp -nt $ROOT/setup.py ]]; then
+        echo "Installing into $venv" >&2
+        [[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
+        (cd "$ROOT" && "$venv/bin/python" -m pip install --quiet --editable ".${1:+[$1]}") >&2
+        touch "$stamp"
+    fi
+    export PATH=$venv/bin:$PATH
+}
+
+# The extras that this machine's GPUs need, if it has any.
+gpu_extras() {
+    local driver
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || return 0
+    if ((${driver%%.*} >= 580)); then echo cuda13,mpi; else echo cuda12,mpi; fi
+}

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Table 4: the two streams, and their two fusions.
+source "$(dirname "$0")/common.sh"
+
+train spatial temporal
+fuse
+stair report "$OUT" --only table4

@@ -1,0 +1,60 @@
+"""`stair train`"""
+
+from pathlib import Path
+
+import click
+
+from stair.commands.options import (
+    FOLDER,
+    OUT_FOLDER,
+    cache_option,
+    dataset_options,
+    group_option,
+    resource_options,
+    settings_option,
+)
+from stair_core.devices import Resources
+
+
+@click.command()
+@click.argument("recipe")
+@click.argument("data", type=FOLDER)
+@click.option("--out", type=OUT_FOLDER, required=True, help="The run folder.")
+@click.option("--init", metavar="WEIGHTS", help="Weights to start from: a name, a file, a run folder, or random.")
+@settings_option
+@dataset_options
+@group_option
+@cache_option
+@resource_options
+def train(
+    recipe: str,
+    data: Path,
+    out: Path,
+    init: str | None,
+    settings: dict[str, str],
+    lists: Path | None,
+    split: int,
+    group_pattern: str | None,
+    cache: Path | None,
+    resources: Resources,
+) -> None:
+    """Train a recipe, then test it. Run it again to resume.
+
+    RECIPE is lrcn, spatial, temporal or resnet3d, as in the paper; one of those with -small, for a CPU; or
+    spatial-pretrain, for folders of images.
+    """
+    from stair import training
+    from stair.data import DataChoice
+    from stair.recipes import recipe_named
+    from stair.summary import summary
+    from stair_core.cache import Cache
+    from stair_core.runs import Run
+    from stair_core.world import join
+
+    order = training.Order(
+        recipe_named(recipe), DataChoice(data, lists, split, group_pattern), Run(out), init, settings
+    )
+    with join(resources) as world:
+        training.train(order, Cache(cache), world)
+        if world.is_root:
+            click.echo(summary(order.run))

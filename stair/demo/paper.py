@@ -1,0 +1,59 @@
+"""Every experiment of the paper, with the small recipes, on the generated videos."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stair.data import DataChoice
+from stair.demo import TIME_REVERSED_PAIRS, generate
+from stair.fusing import fuse
+from stair.recipes import RECIPES
+from stair.report import write_report
+from stair.training import Order, train
+from stair_core.cache import Cache
+from stair_core.devices import Resources
+from stair_core.launch import say
+from stair_core.runs import Run
+from stair_core.scores import Scores
+from stair_core.world import join
+
+NOTICE = "The demo's videos are generated drawings, not STAIR Actions. Its scores say nothing about real video."
+# Run folder: the recipe, and changes to it.
+EXPERIMENTS: dict[str, tuple[str, dict[str, int]]] = {
+    "spatial": ("spatial-small", {}),
+    "temporal": ("temporal-small", {}),
+    "lrcn": ("lrcn-small", {}),
+    "resnet3d-16": ("resnet3d-small", {"frames": 16}),
+    "resnet3d-30": ("resnet3d-small", {}),
+    "resnet3d-60": ("resnet3d-small", {"frames": 60}),
+}
+
+
+def run_paper(out: Path, seed: int, cache: Cache, resources: Resources) -> str:
+    """Returns the text of the results."""
+    say(NOTICE)
+    generate(out / "data", seed)
+    runs = {name: Run(out / name) for name in (*EXPERIMENTS, "two-stream")}
+    with join(resources) as world:
+        for number, (name, (recipe, changes)) in enumerate(EXPERIMENTS.items(), 1):
+            say(f"[{number}/{len(EXPERIMENTS)}] {name}")
+            order = Order(RECIPES[recipe], DataChoice(out / "data"), runs[name], settings=changes | {"seed": seed})
+            train(order, cache, world)
+    fuse(runs["spatial"], runs["temporal"], runs["two-stream"])
+    tables = write_report(out)
+    lines = [f"{'Top-1 per video':<16}{'all classes':>12}{'within time-reversed pairs (chance: 50%)':>43}"]
+    for name, run in runs.items():
+        scores = run.scores()
+        lines.append(f"{name:<16}{scores.top(1):>12.1%}{accuracy_within_pairs(scores):>43.1%}")
+    return "\n".join([tables, *lines, "", f"Figures 6 and 7 and the tables are in {out / 'report'}.", NOTICE])
+
+
+def accuracy_within_pairs(scores: Scores) -> float:
+    """How often an action scores above the same action played backwards, over the videos of such actions."""
+    right = []
+    for pair in TIME_REVERSED_PAIRS:
+        first, second = map(scores.classes.index, pair)
+        for true, other in ((first, second), (second, first)):
+            rows = scores.probabilities[scores.labels == true]
+            right += list(rows[:, true] > rows[:, other])
+    return float(np.mean(right))

@@ -1,0 +1,44 @@
+"""The weights that `--init` names: published ones, a file, or an earlier run."""
+
+from pathlib import Path
+
+import lrcn.weights
+import resnet3d.weights
+import two_stream.weights
+from lrcn.recipe import LrcnRecipe
+from resnet3d.recipe import ResNetRecipe
+from stair.models import load_classifier
+from stair_core import nn
+from stair_core.classifier import Network
+from stair_core.errors import StairError, UsageError
+from stair_core.recipe import Recipe
+from stair_core.state import state_of
+from stair_core.weights import Pretrained
+from two_stream.recipe import SpatialRecipe
+
+
+def load_pretrained(recipe: Recipe, init: str) -> Pretrained:
+    if Path(init).is_dir() or Path(init).suffix == ".npz":
+        return _from_run(recipe, init)
+    if isinstance(recipe, ResNetRecipe):
+        return resnet3d.weights.load(init, frames=recipe.input.length)
+    if isinstance(recipe, LrcnRecipe):
+        return lrcn.weights.load(init)
+    if isinstance(recipe, SpatialRecipe):
+        return two_stream.weights.load(init)
+    raise UsageError(f"no published weights fit {recipe.name}. --init takes an earlier run of it, or random.")
+
+
+def check_fit(recipe: Recipe, pretrained: Pretrained) -> None:
+    """Refuse weights of another shape now, not after hours of filling the cache."""
+    with nn.skip_init():
+        Network(recipe, ["any"]).start_from(pretrained)
+
+
+def _from_run(recipe: Recipe, init: str) -> Pretrained:
+    for network in load_classifier(Path(init)).networks:
+        if network.recipe.architecture == recipe.architecture:
+            arrays = {name: array for name, array in state_of(network.link).items() if not name.startswith("fc/")}
+            settings = {name: getattr(network.recipe, name) for name in recipe.architecture}
+            return Pretrained(arrays=arrays, settings=settings, source=init)
+    raise StairError(f"{init} holds another kind of network than {recipe.name} has.")

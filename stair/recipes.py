@@ -1,0 +1,32 @@
+"""The recipes by name, and how a run's recipe departs from the paper's."""
+
+from collections.abc import Iterator
+
+from lrcn.recipe import LRCN, LRCN_SMALL
+from resnet3d.recipe import RESNET3D, RESNET3D_SMALL
+from stair_core.errors import UsageError
+from stair_core.recipe import Recipe
+from two_stream.recipe import SPATIAL, SPATIAL_PRETRAIN, SPATIAL_SMALL, TEMPORAL, TEMPORAL_SMALL
+
+FULL = (LRCN, SPATIAL, TEMPORAL, RESNET3D, SPATIAL_PRETRAIN)
+SMALL = (LRCN_SMALL, SPATIAL_SMALL, TEMPORAL_SMALL, RESNET3D_SMALL)
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (*FULL, *SMALL)}
+KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in RECIPES.values()}
+
+# These change how a run is computed, not what it is.
+NEUTRAL = ("seed", "layers", "precision", "micro_batch")
+
+
+def recipe_named(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise UsageError(f"there is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
+    return RECIPES[name]
+
+
+def deviations(recipe: Recipe, preset: Recipe) -> Iterator[str]:
+    """`preset` is the named recipe as it is with its usual weights, before the user's changes."""
+    if recipe.name not in (full.name for full in FULL):
+        yield f"{recipe.name} is not one of the paper's recipes."
+    for name, ours, usual in recipe.differences(preset.fields()):
+        if name not in NEUTRAL and ours not in recipe.also_published.get(name, ()):
+            yield f"{name} is {ours}, where the recipe has {usual}."

@@ -1,0 +1,149 @@
+"""`stair train`: settle the recipe, guard the run folder, fill the cache, and hand the job to the ranks."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stair.data import DataChoice, make_ready
+from stair.recipes import deviations
+from stair_core.cache import Cache
+from stair_core.datasets import Dataset
+from stair_core.errors import StairError, UsageError
+from stair_core.launch import say
+from stair_core.recipe import Recipe
+from stair_core.runs import Run
+from stair_core.world import World
+
+if TYPE_CHECKING:
+    from stair_core.weights import Pretrained
+
+RANDOM = "random"
+MAY_CHANGE = ("epochs", "micro_batch")  # when a run is resumed
+LIBRARIES = ("stair-actions", "numpy", "numba", "av", "scikit-learn")
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the user asked to have trained."""
+
+    preset: Recipe
+    data: DataChoice
+    run: Run
+    init: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Plan(NamedTuple):
+    recipe: Recipe
+    dataset: Dataset
+    record: dict[str, Any]  # recipe.json, as yet without the dataset
+    pretrained: "Pretrained | None"
+
+
+def train(order: Order, cache: Cache, world: World) -> None:
+    """Train, resume or extend the run, and test it. A finished run is left as it is."""
+    run = order.run
+    world.on_root(lambda: order.preset.changed(order.settings))  # a mistyped setting makes no folder
+    dataset = world.on_root(lambda: order.data.open(order.preset.kind))
+    world.on_root(lambda: dataset.refuse_inside(run.folder, cache.root))
+    with world.held_by_root(run.locked()):
+        plan = world.on_root(functools.partial(_plan, order, dataset))
+        if plan is None:
+            say(f"{run.folder} is finished. To train it further, give a larger --set epochs.")
+            return
+        from stair_core.training.job import Job
+
+        if dataset.note:
+            say(dataset.note)
+        corpus = make_ready(dataset, plan.recipe.kind, [plan.recipe.input.stream], cache, world)
+        record = plan.record | {"dataset": order.data.record(corpus)}
+        world.on_root(lambda: _begin(run, record))
+        world.run(Job(plan.recipe, corpus, run, record, plan.pretrained))
+
+
+def _plan(order: Order, dataset: Dataset) -> Plan | None:
+    run, preset = order.run, order.preset
+    for part, videos in (("training", dataset.train), ("validation", dataset.val)):
+        if not videos:
+            raise StairError(f"{dataset.root} has no {part} videos. `stair check` shows what was found.")
+    init = order.init or preset.changed(order.settings).pretrained or RANDOM
+    init = str(Path(init).resolve()) if init != RANDOM and Path(init).exists() else init
+    earlier = run.earlier_record()
+    if earlier and (earlier["name"], earlier["init"]) != (preset.name, init):
+        raise _taken(run, f"it is a run of {earlier['name']} from the weights {earlier['init']}")
+
+    pretrained = None
+    if init == RANDOM:
+        needs: dict[str, Any] = {"train_trunk": True}
+    elif earlier:
+        needs = earlier["init_settings"]
+    else:
+        from stair.initial import load_pretrained
+
+        pretrained = load_pretrained(preset.changed(order.settings), init)
+        needs = pretrained.settings
+    recipe = preset.changed({**needs, **order.settings})
+    if init == RANDOM and not recipe.train_trunk:
+        raise UsageError("train_trunk=false would train the last layer on random features. Give weights with --init.")
+    if earlier and not _continues(run, earlier, recipe, dataset):
+        return None
+    if pretrained:
+        from stair.initial import check_fit
+
+        check_fit(recipe, pretrained)
+
+    departures = list(deviations(recipe, preset.changed(needs)))
+    if init != (preset.pretrained or RANDOM):
+        departures.append(f"It starts from the weights {Path(init).name}, not from {preset.pretrained or RANDOM} ones.")
+    record = {
+        "name": recipe.name,
+        "kind": recipe.kind,
+        "recipe": recipe.fields(),
+        "init": init,
+        "init_settings": needs,
+        "deviations": departures,
+        "versions": library_versions(),
+    }
+    return Plan(recipe, dataset, record, pretrained)
+
+
+def _continues(run: Run, earlier: dict[str, Any], recipe: Recipe, dataset: Dataset) -> bool:
+    """Whether there is work left to do. Raises if the folder belongs to another run."""
+    if earlier["dataset"]["fingerprint"] != dataset.fingerprint:
+        raise _taken(run, f"it was trained on other videos or another split, from {earlier['dataset']['root']}")
+    changes = {name: theirs for name, _, theirs in recipe.differences(earlier["recipe"])}
+    if fixed := [f"{name}={value}" for name, value in changes.items() if name not in MAY_CHANGE]:
+        raise _taken(run, f"it has {', '.join(fixed)}")
+    if recipe.epochs < len(run.log()):
+        raise _taken(run, f"it has been trained for {len(run.log())} epochs already")
+    if run.finished and "epochs" not in changes:
+        return False
+    if not run.snapshot_path.exists():
+        raise StairError(f"{run.snapshot_path} is gone, so the run cannot go on. Start a new one from it with --init.")
+    return True
+
+
+def _taken(run: Run, reason: str) -> StairError:
+    return StairError(f"{run.folder} holds another run: {reason}. Repeat its command, or choose another --out.")
+
+
+def _begin(run: Run, record: dict[str, Any]) -> None:
+    # Videos may have gone missing or come back since the last start; the score must own up to the worst.
+    if earlier := run.earlier_record():
+        counts = record["dataset"]["train"]
+        counts["readable"] = min(counts["readable"], earlier["dataset"]["train"]["readable"])
+    run.metrics_path.unlink(missing_ok=True)
+    run.write_record(record)
+
+
+def library_versions() -> dict[str, str]:
+    import chainer
+
+    versions = {"python": platform.python_version(), "chainer": chainer.__version__}
+    return versions | {
+        found.name: found.version for n in LIBRARIES for found in importlib.metadata.distributions(name=n)
+    }

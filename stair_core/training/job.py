@@ -1,0 +1,108 @@
+"""A training job as each rank runs it: start or resume, train, save the model, and test it."""
+
+import math
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import chainer
+import numpy as np
+
+from stair_core import nn
+from stair_core.classifier import Network
+from stair_core.corpus import Corpus
+from stair_core.datasets import Video
+from stair_core.errors import StairError
+from stair_core.evaluation import evaluate, score_videos
+from stair_core.launch import on_stop_signal, say
+from stair_core.loader import Loader
+from stair_core.recipe import Recipe
+from stair_core.runs import Run
+from stair_core.training.extensions import Progress, Snapshots, StopRequest, Stopwatch, Validation
+from stair_core.training.schedule import VALIDATION_BATCH, Schedule
+from stair_core.training.snapshot import load_snapshot
+from stair_core.training.updater import Updater
+from stair_core.weights import Pretrained
+from stair_core.world import World
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    corpus: Corpus
+    run: Run
+    record: dict[str, Any]  # recipe.json
+    pretrained: Pretrained | None  # not needed if there is a snapshot
+
+    def __call__(self, world: World) -> None:
+        dataset = self.corpus.dataset
+        held_out = dataset.holdout() if self.recipe.holds_out else frozenset()
+        videos = self.corpus.usable(dataset.train)
+        train, holdout = [v for v in videos if v.id not in held_out], [v for v in videos if v.id in held_out]
+        if not train:
+            raise world.fail(StairError(f"{dataset.root} has no training videos beside those held out for fusion."))
+        try:
+            network = self._train(train, world)
+        except MemoryError as error:
+            error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
+            raise
+        network.trained_on = world.on_root(lambda: self.corpus.identities(train))
+        world.on_root(lambda: network.save(self.run.model_path))
+        if holdout:
+            scores = score_videos(network, self.corpus, holdout, world)
+            world.on_root(lambda: scores.save(self.run.scores_path("holdout")))
+        evaluate(network, self.corpus, self.record, self.run, world)
+
+    def _train(self, train: list[Video], world: World) -> Network:
+        recipe, run = self.recipe, self.run
+        share = math.ceil(min(recipe.batch_size, len(train)) / world.size)
+        micro_batch = min(share, recipe.micro_batch or _views_that_fit(recipe, world))
+        if micro_batch < share:
+            say(f"Taking each device's {share} views at most {micro_batch} at a time, and adding up their gradients.")
+        # The workers start up while the network is built.
+        with Loader(recipe, self.corpus.open_source, recipe.size, max(micro_batch, VALIDATION_BATCH), world) as loader:
+            updater = self._start(Schedule(recipe, self.corpus, train, micro_batch, world), world)
+            position = updater.position
+            # Epochs after the snapshot will be run again.
+            world.on_root(lambda: run.write_log(position.log))
+            updater.batches = loader.load(updater.schedule.plan(position.epoch, position.step))
+            trainer = chainer.training.Trainer(updater, lambda _: position.epoch >= recipe.epochs, str(run.folder))
+            stop, stopwatch = StopRequest(), Stopwatch(loader)
+            trainer.extend(stopwatch, trigger=lambda _: True)
+            trainer.extend(Validation(run, stopwatch, stop), trigger=lambda _: updater.validation_due)
+            trainer.extend(Progress(), trigger=lambda _: True)
+            trainer.extend(Snapshots(run, stopwatch, stop), trigger=lambda _: True)
+            with on_stop_signal(stop), np.errstate(all="ignore"):  # a loss that is not finite is reported as such
+                trainer.run(show_loop_exception_msg=False)
+        updater.network.link.cleargrads()
+        return updater.network
+
+    def _start(self, schedule: Schedule, world: World) -> Updater:
+        recipe, resuming = self.recipe, self.run.snapshot_path.exists()
+        np.random.seed(recipe.seed)  # Chainer's initialisers draw from NumPy's global generator
+        with nn.skip_init() if resuming else nullcontext():
+            network = Network(recipe, self.corpus.dataset.classes)
+        if self.pretrained and not resuming:
+            network.start_from(self.pretrained)
+        if not recipe.train_trunk:
+            for child in network.link.children():
+                if child is not network.link.fc:
+                    nn.freeze(child)
+        network.use(world.gpu)
+        updater = Updater(network, schedule, world)
+        if resuming:
+            load_snapshot(self.run.snapshot_path, updater)
+            say(f"Resuming after {updater.position.epoch} epochs and {updater.position.step} steps.")
+        elif world.comm:
+            world.comm.bcast_data(network.link)
+        return updater
+
+
+def _views_that_fit(recipe: Recipe, world: World) -> int:
+    """From the device's whole memory, not what is free, so that a resumed run cuts its batches as before."""
+    if world.gpu is None:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * world.cores // (os.cpu_count() or 1)
+    else:
+        memory = chainer.backends.cuda.Device(world.gpu).mem_info[1]
+    return max(1, memory // 2 // (recipe.activation_bytes * math.prod(recipe.input.shape(recipe.size))))

@@ -1,0 +1,83 @@
+"""The two streams as one classifier: a linear SVM on their scores, with their plain average reported beside it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stair_core.archive import Arrays, prefixed, under
+from stair_core.classifier import Classifier, Network, Probabilities, log_softmax
+from stair_core.errors import StairError
+from two_stream.recipe import SpatialRecipe, TemporalRecipe
+
+NEVER = -1e4  # the logit of a class that the SVM saw no video of
+
+
+def stacked(probabilities: Sequence[Probabilities]) -> NDArray[np.float64]:
+    """The SVM's features: each stream's scores, L2-normalised, side by side (Simonyan and Zisserman)."""
+    return np.hstack([scores / np.linalg.norm(scores, axis=1, keepdims=True) for scores in probabilities], dtype=float)
+
+
+def fit_svm(probabilities: Sequence[Probabilities], labels: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The weights (classes, features) and biases of a Crammer-Singer SVM, scaled to serve as logits."""
+    from sklearn.svm import LinearSVC
+
+    if len(set(labels)) < 2:
+        raise StairError("the SVM needs held-out training videos of at least two classes. Add more videos.")
+    features, n_classes = stacked(probabilities), probabilities[0].shape[1]
+    svm = LinearSVC(multi_class="crammer_singer", random_state=0, max_iter=100_000).fit(features, labels)
+    weights, biases = svm.coef_, svm.intercept_
+    if len(svm.classes_) == 2:  # scikit-learn keeps only the difference of the two rows
+        weights, biases = np.vstack([-weights, weights]) / 2, np.hstack([-biases, biases]) / 2
+    scale = _calibrate(features @ weights.T + biases, np.searchsorted(svm.classes_, labels))
+    all_weights, all_biases = np.zeros((n_classes, features.shape[1])), np.full(n_classes, NEVER)
+    all_weights[svm.classes_], all_biases[svm.classes_] = scale * weights, scale * biases
+    return all_weights, all_biases
+
+
+def _calibrate(margins: NDArray[np.float64], labels: NDArray[Any]) -> float:
+    """The factor that makes margins the likeliest logits. It changes no decision."""
+    from scipy.optimize import minimize_scalar
+
+    # Platt's (1999) softened targets keep it finite when every held-out video is right.
+    count, n_classes = margins.shape
+    targets = np.full(margins.shape, 1 / (count + 2) / (n_classes - 1))
+    targets[np.arange(count), labels] = (count + 1) / (count + 2)
+    return minimize_scalar(lambda scale: -(targets * log_softmax(scale * margins)).sum(), bounds=(0.01, 100)).x
+
+
+class TwoStream(Classifier):
+    kind = "two-stream"
+
+    def __init__(self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any]) -> None:
+        n = len(spatial.classes)
+        if temporal.classes != spatial.classes or weights.shape != (n, 2 * n) or biases.shape != (n,):
+            raise ValueError("its streams and its SVM differ in their classes")
+        self.spatial, self.temporal, self.weights, self.biases = spatial, temporal, weights, biases
+        self.classes = spatial.classes
+        self.trained_on = np.union1d(spatial.trained_on, temporal.trained_on)
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "TwoStream":
+        spatial = Network.restore(SpatialRecipe, header["spatial"], under("spatial", arrays))
+        temporal = Network.restore(TemporalRecipe, header["temporal"], under("temporal", arrays))
+        return cls(spatial, temporal, arrays["svm/W"], arrays["svm/b"])
+
+    def contents(self) -> tuple[dict[str, Any], Arrays]:
+        header: dict[str, Any] = {"kind": self.kind}
+        arrays = {"svm/W": self.weights, "svm/b": self.biases}
+        for network in self.networks:
+            header[network.recipe.kind], own = network.contents()
+            arrays |= prefixed(network.recipe.kind, own)
+        return header, arrays
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        return self.spatial, self.temporal
+
+    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
+        return np.exp(log_softmax(stacked(probabilities) @ self.weights.T + self.biases)).astype(np.float32)
+
+    def alternatives(self, probabilities: Sequence[Probabilities]) -> dict[str, Probabilities]:
+        return {"average": np.mean(probabilities, axis=0)}
