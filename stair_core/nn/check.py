@@ -6,6 +6,7 @@ from typing import Any
 
 import chainer
 import numpy as np
+from chainer import Variable
 
 from stair_core.errors import StairError
 from stair_core.nn import stock
@@ -21,10 +22,7 @@ TOLERANCE = 5e-3  # float16 and TF32 round to 11 bits, 5e-4, and a layer rounds 
 
 
 def draw(rng: np.random.Generator, shape: Ints, step: float = 1 / 4) -> Array:
-    """Small multiples of a power of two, whose products and sums are exact even in float16.
-
-    Rounding could otherwise put a value on the other side of a ReLU, which changes gradients by far more than a fault.
-    """
+    """Small multiples of a power of two, whose products and sums are exact even in float16."""
     return (rng.integers(-4, 5, shape) * step).astype(np.float32)
 
 
@@ -35,7 +33,7 @@ def _fill(link: chainer.Link, rng: np.random.Generator) -> None:
         elif param.name == "gamma":
             param.array = rng.choice(np.array([-1, 1, 2], np.float32), param.shape)
         else:
-            param.array = draw(rng, param.shape) + np.float32(1 / 128)  # so that no ReLU sees exactly zero
+            param.array = draw(rng, param.shape)
     for bn in link.links():
         if isinstance(bn, chainer.links.BatchNormalization):
             bn.avg_mean = draw(rng, bn.gamma.shape)
@@ -51,25 +49,29 @@ def _errors(got: dict[str, Array], expected: dict[str, Array]) -> Errors:
     return errors
 
 
-def compare_layer(
-    link: chainer.Link, shapes: Sequence[Ints], device: Any, dtype: Any, seed: int = 0, **options: Any
-) -> Errors:
+def compare_layer(link: chainer.Link, shapes: Sequence[Ints], device: Any, dtype: Any, **options: Any) -> Errors:
     """Run `link` forwards and backwards on random weights and inputs of these shapes, both ways."""
 
-    def results(layers: str, device: Any, dtype: Any) -> dict[str, Array]:
-        rng, layer = np.random.default_rng(seed), copy.deepcopy(link)
+    def forward(layers: str, device: Any, dtype: Any) -> tuple[chainer.Link, list[Variable], Variable]:
+        rng, layer = np.random.default_rng(0), copy.deepcopy(link)
         _fill(layer, rng)
         configure(layer.to_device(device), layers)
-        inputs = [chainer.Variable(device.send(draw(rng, shape).astype(dtype))) for shape in shapes]
-        y = layer(*inputs, **options)
-        y.grad = device.send(draw(rng, y.shape).astype(dtype))
+        inputs = [Variable(device.send(draw(rng, shape).astype(dtype))) for shape in shapes]
+        return layer, inputs, layer(*inputs, **options)
+
+    def results(layer: chainer.Link, inputs: list[Variable], y: Variable) -> dict[str, Array]:
+        y.grad = y.device.send(gy.astype(y.dtype))
         y.backward()
         state = chainer.serializers.DictionarySerializer()
         state.save(layer)
         gradients = {f"gradient of {name}": x.grad for name, x in (*enumerate(inputs), *layer.namedparams())}
         return {"output": y.array, **state.target, **{name: g for name, g in gradients.items() if g is not None}}
 
-    return _errors(results("fast", device, dtype), results("stock", CPU, np.float32))
+    ours, theirs = forward("fast", device, dtype), forward("stock", CPU, np.float32)
+    got, expected = CPU.send(ours[2].array), theirs[2].array
+    # Rounding may put a value on the other side of a ReLU. That is no fault, but would change the gradients a lot.
+    gy = draw(np.random.default_rng(1), got.shape) * ((got == 0) == (expected == 0))
+    return _errors(results(*ours), results(*theirs))
 
 
 def compare_update(sizes: Sequence[int], rule: Rule, device: Any, scaled: bool) -> Errors:
@@ -117,16 +119,19 @@ def _comparisons(device: Any, dtype: Any) -> Iterator[tuple[str, Errors]]:
     yield "optimiser", compare_update((5000, 7), Rule(0.1, 0.9, 0.1, 5.0), device, scaled=dtype == np.float16)
 
 
-def self_check(precision: str = "fp32", gpu: bool = True) -> None:
-    """Raise StairError unless each kind of fast layer agrees with Chainer's own, on the current GPU or on the CPU."""
-    device = chainer.backend.GpuDevice(chainer.cuda.cupy.cuda.Device()) if gpu else CPU
-    dtype = {"fp32": np.float32, "fp16": np.float16}[precision]
+def check_layers(device: Any, dtype: Any) -> None:
+    """Raise StairError unless each kind of fast layer agrees with Chainer's own."""
     with chainer.using_config("train", True), chainer.force_backprop_mode():
         for layer, errors in _comparisons(device, dtype):
             worst = max(errors, key=errors.__getitem__)
             if errors[worst] > TOLERANCE:
                 raise StairError(
-                    f"the fast {layer} disagrees with Chainer's own in {precision} on the {'GPU' if gpu else 'CPU'}: "
-                    f"its {worst} is off by {errors[worst]:.1e}. Please report this with the output of `stair doctor`. "
-                    "Meanwhile, --set layers=stock avoids the fast layers."
+                    f"the fast {layer} disagrees with Chainer's own in {np.dtype(dtype)} on {device.name}: "
+                    f"its {worst} is off by {errors[worst]:.1e}. Please report this with the output of `stair doctor`."
                 )
+
+
+def self_check() -> None:
+    """`check_layers` on the current GPU, in both precisions."""
+    for dtype in (np.float32, np.float16):
+        check_layers(chainer.backend.GpuDevice(chainer.cuda.cupy.cuda.Device()), dtype)

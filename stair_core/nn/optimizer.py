@@ -15,6 +15,9 @@ class MomentumSGD(chainer.Optimizer):
     A step is `model.cleargrads()`, `backward(loss)` for each part of the batch, then `update()`.
     """
 
+    t: int
+    epoch: int
+
     def __init__(
         self, lr: float, momentum: float, weight_decay: float, clip: float | None = None, precision: str = "fp32"
     ) -> None:

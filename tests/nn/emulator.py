@@ -33,7 +33,7 @@ typedef _Float16 float16;
 static struct { unsigned x, y; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler, threads[256], *running;
 static void __syncthreads() { swapcontext(running, &scheduler); }
-static unsigned atomicInc(unsigned* at, unsigned most) { unsigned old = *at; *at = old >= most ? 0 : old + 1; return old; }
+static unsigned atomicInc(unsigned* p, unsigned most) { unsigned old = *p; *p = old < most ? old + 1 : 0; return old; }
 """
 
 LAUNCH = r"""

@@ -49,7 +49,7 @@ KERNEL bias_relu_backward(ROWS, const T* __restrict__ gy, const T* __restrict__ 
 }""",
 )
 
-# `factors` is (4, C): y = x scale + shift, then the mean and 1 / deviation. The two reducing kernels go through the rows
+# `factors` is (4, C): y = x scale + shift, then the mean and 1 / deviation. The reducing kernels go through the rows
 # backwards: they start where the kernel before them ended, and end where the next starts, on rows still in the cache.
 _STATISTICS = RowKernel(
     "statistics",

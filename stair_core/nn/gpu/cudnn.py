@@ -187,9 +187,9 @@ class Descriptor:
     def __del__(self) -> None:
         self._library.cudnnBackendDestroyDescriptor(self)
 
-    def numbers(self, name: str) -> list[int]:
-        """The value of an attribute that holds a few integers or enums."""
-        elements = _elements(ATTRIBUTES[name][1], [0] * 64)
+    def numbers(self, name: str, most: int) -> list[int]:
+        """The value of an attribute that holds integers or enums. For a single value, `most` must be 1."""
+        elements = _elements(ATTRIBUTES[name][1], [0] * most)
         return elements[: self._get(name, elements)]
 
     def descriptors(self, name: str, kind: Kind, most: int) -> list["Descriptor"]:

@@ -89,7 +89,7 @@ class Plan:
         self.descriptor = Descriptor(
             Kind.EXECUTION_PLAN, EXECUTION_PLAN_HANDLE=self.handle, EXECUTION_PLAN_ENGINE_CONFIG=config
         )
-        (self.workspace,) = self.descriptor.numbers("EXECUTION_PLAN_WORKSPACE_SIZE")
+        (self.workspace,) = self.descriptor.numbers("EXECUTION_PLAN_WORKSPACE_SIZE", 1)
 
     def run(self, x: Array, w: Array, y: Array) -> None:
         workspace = cupy.cuda.alloc(self.workspace)  # the pool reuses it only for later work on this stream
@@ -118,14 +118,14 @@ def _choose(which: Pass, tensors: tuple[Array, ...], window: Window) -> Plan:
     count = CANDIDATES if y.size * (w.size // len(w)) > WORTH_TIMING else 1
     timed = list(itertools.islice(_working_plans(graph, tensors), count))
     if not timed:
-        raise CudnnError(f"cuDNN {cudnn.version()} cannot convolve {y.dtype} {shapes} here. Use --set layers=stock.")
+        raise CudnnError(f"cuDNN {cudnn.version()} cannot convolve {y.dtype} {shapes} on this GPU")
     best = min(time for time, _ in timed)
     close = [plan for time, plan in timed if time <= 1.25 * best]
     return close[0] if len(close) == 1 else min(close, key=lambda plan: plan.milliseconds(tensors, 4))
 
 
 def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tuple[float, Plan]]:
-    """Plans in the order of cuDNN's heuristics, each with a first timing. The slow fallbacks come only if none works."""
+    """Plans in the order of cuDNN's heuristics, each with a first timing. Slow fallbacks come only if none works."""
     most_workspace = max(2**28, sum(tensor.nbytes for tensor in tensors))
     for mode in (Constant.HEUR_MODE_A, Constant.HEUR_MODE_FALLBACK):
         found = False
@@ -146,5 +146,5 @@ def _acceptable(config: Descriptor) -> bool:
     """Whether the engine keeps the precision that was asked for, and needs no seconds of compiling."""
     (engine,) = config.descriptors("ENGINECFG_ENGINE", Kind.ENGINE, 1)
     lossy = {Constant.NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, Constant.NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}
-    compiles = Constant.BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.numbers("ENGINE_BEHAVIOR_NOTE")
-    return not compiles and lossy.isdisjoint(engine.numbers("ENGINE_NUMERICAL_NOTE"))
+    compiles = Constant.BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.numbers("ENGINE_BEHAVIOR_NOTE", 16)
+    return not compiles and lossy.isdisjoint(engine.numbers("ENGINE_NUMERICAL_NOTE", 16))

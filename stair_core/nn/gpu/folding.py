@@ -97,7 +97,7 @@ class Folding:
         wide = np.full((self.together, out, *np.multiply(self.window.ksize, self.taps), in_c), -1, np.int32)
         for copy in range(self.together):
             start = copy * self._stride
-            wide[copy, :, *map(slice, ksize[:-1]), start : start + ksize[-1]] = sources
+            wide[copy][(slice(None), *map(slice, ksize[:-1]), slice(start, start + ksize[-1]))] = sources
         ndim = len(split) + 2
         wide = wide.reshape(-1, *split, in_c).transpose(0, *range(1, ndim - 1, 2), *range(2, ndim - 1, 2), ndim - 1)
         index = np.full(self.filter_shape, -1, np.int32)

@@ -28,9 +28,9 @@ template <int K> DEVICE void sum_block(float (&sums)[K][V], float (&total)[K], i
     }
 }
 
-// Add up the `sums` of all threads, channel by channel. Each block leaves its share in `partial`, and the last to finish
-// adds those in a fixed order, so the result is the same every time. Returns the channel whose `total` this thread now
-// holds, or -1.
+// Add up the `sums` of all threads, channel by channel. Each block leaves its share in `partial`, and the last to
+// finish adds those in a fixed order, so the result is the same every time. Returns the channel whose `total` this
+// thread now holds, or -1.
 template <int K>
 DEVICE int sum_columns(float (&sums)[K][V], float (&total)[K], int64 C, float* partial, unsigned* finished) {
     __shared__ bool last;
