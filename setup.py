@@ -117,6 +117,7 @@ setup(
             "hypothesis",
             "import-linter",
             "ipykernel",
+            "markdown-it-py",
             "mypy",
             "nbclient",
             "pillow",

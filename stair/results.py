@@ -44,6 +44,15 @@ class Outcome:
     def split(self) -> int:
         return self.record["dataset"]["split"]
 
+    def path(self, video: str) -> Path:
+        """Where the video with this id was when the run was made."""
+        return Path(self.record["dataset"]["root"], video)
+
+    @property
+    def recipe_name(self) -> str:
+        """A fusion has its streams' names."""
+        return " + ".join(value for name, value in self._fields.items() if _last(name) == "name")
+
     @cached_property
     def _fields(self) -> dict[str, Any]:
         return dict(_flatten({**self.record["recipe"], "init": self.record.get("init")}))
@@ -51,11 +60,12 @@ class Outcome:
     @property
     def seeds(self) -> tuple[int, ...]:
         """One seed, or those of a fusion and its streams."""
-        return tuple(value for name, value in self._fields.items() if _is_seed(name))
+        return tuple(value for name, value in self._fields.items() if _last(name) == "seed")
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self._fields.items() if not _is_seed(name)}
+        """What makes two runs different experiments. `micro_batch` only fits a run to its device's memory."""
+        return {name: value for name, value in self._fields.items() if _last(name) not in ("seed", "micro_batch")}
 
     @cached_property
     def scores(self) -> Scores:
@@ -80,7 +90,7 @@ class Experiment:
 
     @property
     def recipe(self) -> str:
-        return " ".join(filter(None, (self.first.record["name"], self.variant)))
+        return " ".join(filter(None, (self.first.recipe_name, self.variant)))
 
     @property
     def splits(self) -> tuple[int, ...]:
@@ -152,13 +162,13 @@ def model_title(model: str) -> str:
 
 
 def read_results(folder: Path | str) -> list[DatasetResults]:
-    """The datasets that have runs under `folder`: the paper's first, then the others by number of runs."""
+    """The datasets with runs under `folder`: those with results first, then the paper's, then by number of runs."""
     outcomes = [outcome for run in find_runs(Path(folder)) for outcome in _outcomes(run)]
     if not outcomes:
         raise StairError(f"{folder} holds no runs of the paper's models. Give a folder that `stair train` wrote into.")
     datasets = [_dataset(group) for group in _by_dataset(outcomes)]
-    paper = list(DATASETS.values())
-    datasets.sort(key=lambda data: (paper.index(data.source) if data.source else len(paper), -len(data.outcomes)))
+    paper_first = [*DATASETS.values(), None]
+    datasets.sort(key=lambda data: (not data.scored, paper_first.index(data.source), -len(data.outcomes)))
     numbered = []
     for position, data in enumerate(datasets):
         namesakes = sum(other.title == data.title for other in datasets[:position])
@@ -208,7 +218,7 @@ def _dataset(outcomes: list[Outcome]) -> DatasetResults:
 def _experiment(runs: list[Outcome], rivals: list[Outcome], source: PublishedDataset | None) -> Experiment:
     # A copy of a run is not another seed.
     runs = [max(same, key=lambda o: bool(o.metrics)) for same in _grouped(runs, lambda o: (o.split, o.seeds))]
-    others = [rival.settings for rival in rivals if rival.record["name"] == runs[0].record["name"]]
+    others = [rival.settings for rival in rivals if rival.recipe_name == runs[0].recipe_name]
     variant = [f"{k}={v}" for k, v in runs[0].settings.items() if any(other.get(k) != v for other in others)]
     finished, unfinished = tuple(o for o in runs if o.metrics), tuple(o for o in runs if not o.metrics)
     return Experiment(runs[0].model, finished, unfinished, source, " ".join(variant))
@@ -238,8 +248,8 @@ def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, An
         yield from _flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
-def _is_seed(name: str) -> bool:
-    return name.rpartition(".")[2] == "seed"
+def _last(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
 
 
 def _listed(numbers: Iterable[int]) -> str:

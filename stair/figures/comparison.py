@@ -4,14 +4,20 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, label, styled
+from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
 from stair.results import DatasetResults, Experiment
+from stair_core.errors import StairError
 
 MOST_WITH_COUNTS, MOST_WITH_NAMES = 20, 200  # classes
 
 
 @styled()
-def confusion_matrix(experiment: Experiment) -> Figure:
+def confusion_matrix(data: DatasetResults, model: str | None = None) -> Figure:
+    """The matrix of `model`, such as "spatial" or "resnet3d-30"; by default that of the most accurate one."""
+    candidates = [experiment for experiment in data.scored if model in (None, experiment.model)]
+    if not candidates:
+        raise StairError(f"{data.title} has no finished run of {model or 'any model'}.")
+    experiment = max(candidates, key=Experiment.percent)
     scores = experiment.scores
     counts, names = scores.confusion(), [label(name) for name in scores.classes]
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -39,7 +45,7 @@ def confusion_matrix(experiment: Experiment) -> Figure:
             axes.axhline(edge, color=GREY, linewidth=0.3)
             axes.axvline(edge, color=GREY, linewidth=0.3)
     axes.spines[:].set_visible(True)
-    axes.set(xlabel="Predicted class", ylabel="True class", title=f"{experiment.title}\n{label(experiment.recipe)}")
+    axes.set(xlabel="Predicted class", ylabel="True class", title=f"{experiment.title}\n{label(data.title)}")
     return figure
 
 
@@ -54,7 +60,7 @@ def accuracies(data: DatasetResults) -> Figure:
         axes.plot(experiment.percent("interval"), (row, row), color=COLOURS[0])
         (legend["measured, with 95% interval"],) = axes.plot(experiment.percent(), row, "o", color=COLOURS[0])
         if experiment.target is not None:
-            (legend["published"],) = axes.plot(experiment.target, row, "*", color="black", markersize=9)
+            (legend["published"],) = axes.plot(experiment.target, row, linestyle="none", **PUBLISHED)
     names = [experiment.title + " (not comparable)" * bool(experiment.not_comparable) for experiment in scored]
     axes.set_yticks(range(len(scored)), names)
     axes.set(xlim=(0, 102), ylim=(len(scored) - 0.5, -0.6), xlabel="Top-1 accuracy per video (%)")

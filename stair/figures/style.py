@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from stair.text import printable
 from stair_core.errors import UsageError
@@ -18,6 +19,7 @@ from stair_core.files import atomic_write
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 GREY = "#666666"
+PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 7, "color": "black"}
 PAGE_WIDTH = 7.0  # inches, across both columns of a paper
 LONGEST_LABEL = 48
 
@@ -34,7 +36,7 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "figure.constrained_layout.use": True,
     "figure.titlesize": 9,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.titlesize": 9,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,

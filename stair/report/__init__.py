@@ -1,6 +1,5 @@
 """`stair report`: the paper's figures and tables from a folder of runs, and a page with the error analysis."""
 
-import itertools
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -45,13 +44,9 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
 
 def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
     """The first dataset's figures go to `out` itself, and each other's to a folder of its own."""
-    taken = {out}
     yield out
-    for data in results[1:]:
-        name = "-".join(re.findall(r"\w+", data.title.lower()))
-        folder = next(f for n in itertools.count() if (f := out / (f"{name}-{n + 1}" if n else name)) not in taken)
-        taken.add(folder)
-        yield folder
+    for number, data in enumerate(results[1:], 2):
+        yield out / "-".join([str(number), *re.findall(r"\w+", data.title.lower())])
 
 
 def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figure]]:
@@ -59,7 +54,7 @@ def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figu
         if wanted & {draw.__name__, "page"}:
             yield draw.__name__, draw(data)
     if "page" in wanted and data.scored:
-        yield "confusion", confusion_matrix(max(data.scored, key=lambda experiment: experiment.percent()))
+        yield "confusion", confusion_matrix(data)
 
 
 def _write_table(folder: Path, table: Table) -> None:

@@ -42,15 +42,15 @@ def _example(data: DatasetResults, true: int, predicted: int) -> Example:
     mistakes = []
     for experiment in data.scored:
         for outcome in experiment.finished:
-            scores, root = outcome.scores, Path(outcome.record["dataset"]["root"])
+            scores = outcome.scores
             names = scores.classes[true], scores.classes[predicted]
             for index in np.flatnonzero((scores.labels == true) & (scores.predictions == predicted)):
-                probability = float(scores.probabilities[index, predicted])
-                mistakes.append((Example(*names, scores.ids[index], experiment.title, probability), root))
+                video, probability = scores.ids[index], float(scores.probabilities[index, predicted])
+                mistakes.append((Example(*names, video, experiment.title, probability), outcome.path(video)))
     mistakes.sort(key=lambda mistake: -mistake[0].probability)
-    for example, root in mistakes[:TRIES]:
+    for example, path in mistakes[:TRIES]:
         with suppress(StairError, OSError):
-            return replace(example, strip=_strip(root / example.video))
+            return replace(example, strip=_strip(path))
     return mistakes[0][0]
 
 

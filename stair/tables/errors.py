@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from stair.published import GROUPS, HARD_GROUPS
@@ -70,7 +69,7 @@ def fusion_test(data: DatasetResults) -> Table:
             rows.append(Row([*run, wins, losses, _percent(wins - losses, len(svm)), mcnemar(wins, losses)]))
     counts = [Column(name, "d") for name in ("Split", "Seed", "Videos", "Only SVM right", "Only average right")]
     columns = [Column("Recipe"), *counts, Column("SVM minus average", "+z.1f"), Column("p", ".2g")]
-    return Table("fusion_test", _title("SVM against average fusion: McNemar's exact test", data), columns, rows)
+    return Table("fusion_test", _title("McNemar's exact test of SVM against average fusion", data), columns, rows)
 
 
 def mcnemar(wins: int, losses: int) -> float:
@@ -78,10 +77,16 @@ def mcnemar(wins: int, losses: int) -> float:
     return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
+def accuracy_among(scores: Scores, labels: Sequence[int], choices: Sequence[int] = ()) -> float | None:
+    """Top-1 in percent on the videos with these labels, choosing among `choices` or else among those labels alone."""
+    videos, allowed = np.isin(scores.labels, labels), np.array(choices or labels)
+    predictions = allowed[scores.probabilities[videos][:, allowed].argmax(axis=1)]
+    return _percent((predictions == scores.labels[videos]).sum(), videos.sum())
+
+
 def error_tables(data: DatasetResults) -> list[Table]:
-    """Those of this module's tables that have rows."""
     tables = (per_group, hard_groups, fusion_test, confused_pairs, per_class) if data.scored else ()
-    return [table for table in (make(data) for make in tables) if table.rows]
+    return [table(data) for table in tables]
 
 
 def _classes(data: DatasetResults) -> Sequence[str]:
@@ -97,16 +102,10 @@ def _columns(data: DatasetResults, *names: str) -> list[Column]:
 
 
 def _accuracies(data: DatasetResults, names: Iterable[str], only_among_them: bool = False) -> list[Cell]:
-    labels = np.array([_classes(data).index(name) for name in names])
-    return [_accuracy(experiment.scores, labels, only_among_them) for experiment in data.scored]
+    labels = [_classes(data).index(name) for name in names]
+    choices = labels if only_among_them else range(len(_classes(data)))
+    return [accuracy_among(experiment.scores, labels, choices) for experiment in data.scored]
 
 
-def _accuracy(scores: Scores, labels: NDArray[np.int64], only_among_them: bool) -> Cell:
-    videos = np.isin(scores.labels, labels)
-    choices = labels if only_among_them else np.arange(len(scores.classes))
-    predictions = choices[scores.probabilities[videos][:, choices].argmax(axis=1)]
-    return _percent((predictions == scores.labels[videos]).sum(), videos.sum())
-
-
-def _percent(part: float, whole: float) -> Cell:
+def _percent(part: float, whole: float) -> float | None:
     return float(100 * part / whole) if whole else None

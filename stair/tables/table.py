@@ -94,10 +94,14 @@ class Table:
         alignment = "".join("r" if column.number_format else "l" for column in columns)
         lines = [
             f"% {printable(self.title)}",
-            "% Needs booktabs. Text beyond Latin scripts needs LuaLaTeX or XeLaTeX, and a font that has it.",
+            "% Needs booktabs and graphicx. Text beyond Latin scripts needs LuaLaTeX and a font that has it.",
+            r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body),
-            *(r"\bottomrule", r"\end{tabular}"),
-            *(rf"\par{{\footnotesize {number}. {_latex(note)}}}" for number, note in enumerate(self.notes, 1)),
+            *(r"\bottomrule", r"\end{tabular}}\smallskip"),
+            *(
+                rf"\par\noindent{{\scriptsize {number}. {_latex(note)}\par}}"
+                for number, note in enumerate(self.notes, 1)
+            ),
         ]
         return "\n".join(lines) + "\n"
 

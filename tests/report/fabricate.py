@@ -1,9 +1,12 @@
 """Run folders with made-up results, in the format of docs/formats.md."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
+from stair.demo import generate
+from stair.demo.actions import ACTIONS
 from stair.published import GROUPS
 from stair_core.runs import Run
 from stair_core.scores import Scores
@@ -16,7 +19,7 @@ UCF101 = {"name": "ucf101", "version": "official"}
 
 def make_scores(classes, labels, predictions, rng=None, clip_top1=None):
     """Scores whose best class is `predictions`, and whose second best is the label."""
-    labels, predictions = np.asarray(labels), np.asarray(predictions)
+    labels, predictions = np.asarray(labels), np.asarray(predictions, int)
     weights = (rng or np.random.default_rng(0)).uniform(0.1, 1, (len(labels), len(classes))) / len(classes)
     weights[np.arange(len(labels)), labels] += 1
     weights[np.arange(len(labels)), predictions] += 2
@@ -65,7 +68,7 @@ def make_run(
     run, rng = Run(folder), np.random.default_rng(zlib.crc32(folder.name.encode(errors="replace")))
     recipe = {"name": name or kind, "epochs": 10, "frames": 30, "seed": 0, "lr_drops": [6]} | settings
     if kind == "two-stream":
-        recipe = {"seed": recipe["seed"], "spatial": recipe, "temporal": recipe}
+        recipe = {"seed": recipe["seed"]} | {stream: recipe | {"name": stream} for stream in ("spatial", "temporal")}
     scores = scores or scores_with_accuracy(classes, videos, top1, rng)
     counts = {"listed": len(scores.ids), "present": len(scores.ids)}
     dataset = {"split": split, "root": str(folder.parent / "videos"), "fingerprint": f"split{split}"}
@@ -84,6 +87,19 @@ def make_run(
             metrics["average"] = average.summary()
         run.write_metrics(metrics | {"not_comparable": list(not_comparable), "validation_used_for": []})
     return run
+
+
+def make_demo(folder):
+    """Made-up results on a few of the demo's videos, laid out as `stair demo` leaves them."""
+    generate(folder / "data", train_per_class=1, val_per_class=2)
+    ids, rows = zip(*map(str.split, (folder / "data/videolist_val.txt").read_text().splitlines()), strict=True)
+    classes, labels = [action.name for action in ACTIONS], np.array(rows, int) - 1
+    data = {"version": "custom", "generated": True, "root": str(folder / "data")}
+    for wrong, kind in enumerate(("resnet3d", "lrcn", "two-stream", "temporal", "spatial"), 1):
+        predictions = np.where(np.arange(len(ids))[::-1] < wrong, labels ^ 1, labels)
+        scores = replace(make_scores(classes, labels, predictions, clip_top1=0.5), ids=ids)
+        options = {"name": f"{kind}-small", "not_comparable": ["It is a small recipe."]}
+        make_run(folder / kind, kind, 0.8, scores=scores, average=scores, data=STAIR | data, **options)
 
 
 def make_paper(folder, **options):
