@@ -22,5 +22,7 @@ def load_classifier(path: Path) -> Classifier:
             if header["kind"] not in KINDS:
                 raise ValueError(f"its kind, {header['kind']!r}, is unknown to this version")
             return Network.restore(KINDS[header["kind"]], header, arrays)
+        except MemoryError:
+            raise ValueError("it describes a network that is larger than memory") from None
         except UsageError as error:  # here the file is at fault, not the command line
             raise ValueError(str(error).removesuffix(".")) from error

@@ -98,7 +98,9 @@ def _plan(order: Order, dataset: Dataset) -> Plan | None:
 
     departures = list(deviations(recipe, preset.changed(needs)))
     if init != (preset.pretrained or RANDOM):
-        departures.append(f"It starts from the weights {Path(init).name}, not from {preset.pretrained or RANDOM} ones.")
+        departures.append(
+            f"It starts from {Path(init).name} weights, where the recipe has {preset.pretrained or RANDOM}."
+        )
     record = {
         "name": recipe.name,
         "kind": recipe.kind,

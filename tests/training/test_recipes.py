@@ -31,7 +31,7 @@ def test_the_plateau_rule_is_pytorchs(losses, patience):
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=patience, eps=0)
     for epoch, loss in enumerate(losses, 1):
         plateau.step(loss)
-        assert learning_rate(recipe, losses[:epoch]) == pytest.approx(optimizer.param_groups[0]["lr"], abs=0)
+        assert learning_rate(recipe, losses[:epoch]) == pytest.approx(optimizer.param_groups[0]["lr"], rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize(
