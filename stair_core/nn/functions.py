@@ -6,6 +6,7 @@ import chainer.functions as F
 from chainer import Variable
 
 from stair_core.nn.backend import Array, backend_of
+from stair_core.nn.nodes import Flatten
 
 
 def normalize(pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
@@ -20,7 +21,7 @@ def normalize(pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
 
 def flatten(x: Variable) -> Variable:
     """(N, *space, C) -> (N, features), in the order of Chainer and Caffe, so that their fc6 weights fit."""
-    return F.reshape(F.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1))), (len(x), -1))
+    return Flatten()(x)
 
 
 def global_mean(x: Variable) -> Variable:

@@ -1,8 +1,12 @@
-"""The fast layers as FunctionNodes. They hold no arithmetic: that is the back ends'."""
+"""The fast layers as FunctionNodes. The arithmetic is the back ends'."""
 
+import contextlib
+import weakref
 from collections.abc import Sequence
 
 import chainer
+import numpy as np
+from chainer import Variable
 
 from stair_core.nn.backend import Array, Backend, Normalization, Saved, Statistics, Weights, Window, backend_of
 
@@ -13,31 +17,44 @@ def _contiguous(array: Array) -> Array:
     return array if array.flags.c_contiguous else array.copy(order="C")
 
 
+def _constant(array: Array) -> Variable:
+    return Variable._init_unchecked(array, requires_grad=False, is_chainerx_array=False)
+
+
 class Node(chainer.FunctionNode):
     """A function of arrays with one output, differentiable once. `run` leaves in `saved` what `gradients` needs."""
 
     saved: Saved = None
 
-    def __call__(self, *inputs: chainer.Variable | Array | None) -> chainer.Variable:
+    def __call__(self, *inputs: Variable | Array | None) -> Variable:
         """Apply to the inputs; None may stand for the last."""
-        given = [x for x in inputs if x is not None]
-        self.keep = chainer.config.enable_backprop and any(getattr(x, "requires_grad", False) for x in given)
-        return self.apply(given)[0]
-
-    def _check_data_type_forward(self, in_data: Sequence[Array]) -> None:
-        """The links check shapes, at a fraction of the cost of Chainer's type-check machinery."""
+        given = [x if isinstance(x, Variable) else _constant(x) for x in inputs if x is not None]
+        self.keep = chainer.config.enable_backprop and any(x.requires_grad for x in given)
+        if chainer.get_function_hooks() or chainer.is_debug():
+            return self.apply(given)[0]
+        # What `apply` does to the graph, without its checks and options. Those take longer than most layers of the 2-D
+        # networks do on a GPU.
+        arrays = [x.raw_array for x in given]
+        with contextlib.nullcontext() if isinstance(arrays[0], np.ndarray) else arrays[0].device:
+            (array,) = self.forward(arrays)
+        y = Variable._init_unchecked(array, requires_grad=self.keep, is_chainerx_array=False)
+        if self.keep:
+            self.rank = max(x.rank for x in given)
+            y.creator_node = self
+            self.inputs, self.outputs = tuple(x.node for x in given), (weakref.ref(y.node),)
+        return y
 
     def forward(self, inputs: Sequence[Array]) -> tuple[Array]:
         self.ops: Backend = backend_of(inputs[0])
         return (self.run(*map(_contiguous, inputs)),)
 
-    def backward(self, wanted: Sequence[int], grads: Sequence[chainer.Variable]) -> list[chainer.Variable]:
+    def backward(self, wanted: Sequence[int], grads: Sequence[Variable]) -> list[Variable]:
         # Letting go of the activations layer by layer lowers the peak of memory.
         saved, self.saved = self.saved, None
         if saved is None:
             raise RuntimeError(f"{self.label} can be backpropagated through only once")
         arrays = self.gradients(saved, _contiguous(grads[0].array), wanted)
-        return [chainer.Variable(arrays[i], requires_grad=False) for i in wanted]
+        return [_constant(arrays[i]) for i in wanted]
 
     def run(self, *inputs: Array) -> Array:
         raise NotImplementedError
@@ -153,3 +170,15 @@ class Dropout(Node):
 
     def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
         return (self.run(gy),)
+
+
+class Flatten(Node):
+    """(N, *space, C) -> (N, C * space)"""
+
+    def run(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        self.saved = x.shape
+        return _contiguous(x.reshape(len(x), -1, x.shape[-1]).swapaxes(1, 2)).reshape(len(x), -1)
+
+    def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
+        return (_contiguous(gy.reshape(len(gy), saved[-1], -1).swapaxes(1, 2)).reshape(saved),)

@@ -59,6 +59,22 @@ def test_weights_mean_what_they_do_in_chainers_links(layers):
     np.testing.assert_allclose(ours[0].bn.avg_var, conv_bn.bn.avg_var, rtol=1e-5)
 
 
+def test_flatten_sends_each_gradient_back_to_its_element():
+    x = chainer.Variable(normal(2, 3, 4, 5))
+    y = nn.flatten(x)
+    y.grad = y.array.copy()
+    y.backward()
+    np.testing.assert_array_equal(x.grad, x.array)
+
+
+def test_chainers_function_hooks_see_the_fast_layers():
+    link, x = nn.Linear(3, 2), normal(4, 3)
+    with chainer.function_hooks.TimerHook() as hook:
+        F.sum(link(x)).backward()
+    assert hook.summary()["Linear"]["occurrence"] == 2
+    np.testing.assert_allclose(link.W.grad[0], x.sum(axis=0), rtol=1e-5)
+
+
 def train_forward(link, x):
     with chainer.no_backprop_mode():
         link(x)
