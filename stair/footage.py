@@ -1,0 +1,120 @@
+"""A video as a caller gives it, a file or frames, read whole or through a window that slides over it."""
+
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from stair_core.errors import StairError, UsageError
+from stair_core.streams import FrameSpec, Pixels, Size, Source, Stream, live_source
+from stair_core.video import peek_size, probe, read_frames, scale_frames
+from stair_core.video.timing import resample
+
+Video = str | os.PathLike[str] | Iterable[Pixels]
+
+LONGEST_WHOLE = 300  # seconds
+
+
+class Footage:
+    """A video, at the frame rate of the streams that are to be made from it."""
+
+    def __init__(self, video: Video, streams: Sequence[Stream], gpu: int | None = None, fps: float = 30.0) -> None:
+        """`fps` is the rate of frames; a file has its own."""
+        self.streams, self.gpu = streams, gpu
+        self.content: Path | Iterable[Pixels]
+        (highest,) = {stream.frames.max_fps or math.inf for stream in streams}
+        if isinstance(video, str | os.PathLike):
+            self.content = Path(video)
+            info = probe(self.content)
+            self.rate, self.seconds = min(info.fps, highest), info.seconds
+        elif 0 < fps < math.inf:
+            self.rate, self.seconds = min(fps, highest), None
+            self.content = resample(((frame, i / fps) for i, frame in enumerate(video)), fps, self.rate)
+        else:
+            raise UsageError(f"fps must be above 0, not {fps}")
+
+    def whole(self) -> Source:
+        """The video with all its streams made, so that what is left to do is the network's work."""
+        if self.seconds and self.seconds > LONGEST_WHOLE:
+            raise StairError(
+                f"{self.content} lasts {self.seconds:.0f} s, and one label is given to at most {LONGEST_WHOLE} s. "
+                "Use --timeline, or .timeline() in Python."
+            )
+        source = live_source(self.content, self.streams, self.gpu)
+        for stream in self.streams:
+            source.count(stream.name)
+        return source
+
+    def windows(self, length: int, stride: int) -> Iterator["Window"]:
+        """Windows of `length` frames that start `stride` apart. The last ends with the video; a short video is one."""
+        tracks = [_Track(*pair, length, self.gpu) for pair in zip(self.streams, self._frames(), strict=True)]
+        previous = 0
+        for wanted in itertools.count(length, stride):
+            stop = min([track.read_to(wanted) for track in tracks])
+            if stop > previous:
+                yield Window(max(stop - length, 0), stop, tracks)
+            if stop < wanted:
+                return
+            previous = stop
+
+    def _frames(self) -> list[Iterator[Pixels]]:
+        """The frames for each stream. Streams share what they can, and so must be read in step."""
+        specs = [stream.frames for stream in self.streams]
+        distinct = list(dict.fromkeys(specs))
+        scaled: Iterable[Iterator[Pixels]]
+        if isinstance(self.content, Path):
+            scaled = [read_frames(self.content, spec) for spec in distinct]
+        else:
+            scaled = map(scale_frames, _copies(iter(self.content), len(distinct)), distinct)
+        copies: dict[FrameSpec, list[Iterator[Pixels]]] = {
+            spec: _copies(frames, specs.count(spec)) for spec, frames in zip(distinct, scaled, strict=True)
+        }
+        return [copies[spec].pop() for spec in specs]
+
+
+def _copies(frames: Iterator[Pixels], count: int) -> list[Iterator[Pixels]]:
+    return list(itertools.tee(frames, count)) if count > 1 else [frames]  # a tee holds on to dozens of frames
+
+
+class _Track:
+    """The latest records of one stream. Each is made once, however many windows it falls in."""
+
+    def __init__(self, stream: Stream, frames: Iterator[Pixels], length: int, gpu: int | None) -> None:
+        self.stream = stream
+        self.size, frames = peek_size(frames)
+        self._lag = int(stream.name == "flow")  # N frames have N - 1 fields
+        self._frames_read = self._records_read = 0
+        self._coming = stream.encode(self._counted(frames), gpu)
+        self.records: deque[bytes] = deque(maxlen=length - self._lag)
+
+    def _counted(self, frames: Iterator[Pixels]) -> Iterator[Pixels]:
+        for frame in frames:
+            self._frames_read += 1
+            yield frame
+
+    def read_to(self, stop: int) -> int:
+        """Take in the frames before `stop`. Returns `stop`, or the video's length if that is less."""
+        for record in itertools.islice(self._coming, stop - self._lag - self._records_read):
+            self.records.append(record)
+            self._records_read += 1
+        return min(stop, self._frames_read)
+
+
+class Window(Source):
+    """The frames from `start` to before `stop`, as if they were a video of their own."""
+
+    def __init__(self, start: int, stop: int, tracks: Sequence[_Track]) -> None:
+        self.start, self.stop = start, stop
+        self._tracks = {track.stream.name: track for track in tracks}
+        self._records = {track.stream.name: tuple(track.records) for track in tracks}
+
+    def count(self, name: str) -> int:
+        return len(self._records[name])
+
+    def size(self, name: str) -> Size:
+        return self._tracks[name].size
+
+    def _decode(self, name: str, index: int, reduce: int) -> Pixels:
+        return self._tracks[name].stream.decode(self._records[name][index], reduce)
