@@ -2,7 +2,8 @@
 
 A step starts from a uint8 batch on the device: normalise, forward, loss, backward, update. Each side runs in its own
 process with the same threads, and the two take turns. PyTorch runs eagerly with fused SGD, in whichever memory layout
-is faster; on a GPU with cuDNN autotuning and TF32, and for fp16 with autocast and GradScaler.
+is faster; on a GPU with cuDNN autotuning and TF32, and for fp16 with autocast and GradScaler. It has no LRN kernel: its
+`LocalResponseNorm` is composed of other operations, which costs it time in CNN-M and LRCN.
 """
 
 import argparse
@@ -83,11 +84,12 @@ def our_model(case: Case) -> Any:
             model = CNNM(CLASSES, case.shape[-1], dropout=case.dropout)
         else:
             model = {"ResNet": ResNet3D, "LRCN": LRCN}[case.network](CLASSES)
-    # Drawing 90 million normal numbers takes seconds, so one block of prime length is repeated.
+    # Drawing 90 million normal numbers takes seconds, so one block of prime length is repeated, in place.
     noise = np.random.default_rng(0).standard_normal(1_000_003, dtype=np.float32)
     for param in model.params():
         if param.ndim > 1:
-            param.array[...] = np.resize(noise / math.sqrt(param.array[0].size), param.shape)
+            for block in np.split(param.array.reshape(-1), range(len(noise), param.size, len(noise))):
+                block[:] = noise[: len(block)] / math.sqrt(param.array[0].size)
         else:
             param.array[...] = param.name == "gamma"
     return model
