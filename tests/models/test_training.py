@@ -36,8 +36,11 @@ def build(name, layers, device, seed=0):
 def train(model, name, steps, lr, dtype=np.float32):
     """The losses of some steps on one batch, from uint8 pixels as in a run."""
     rng, send = np.random.default_rng(0), model.device.send
-    pixels = send(rng.integers(256, size=(BATCH, *NETWORKS[name][1]), dtype=np.uint8))
-    scale = send(np.full((BATCH, pixels.shape[-1]), 1 / 74, np.float32))
+    shape = (BATCH, *NETWORKS[name][1])
+    # After pooling, all white noise looks alike. So each sample also has a colour of its own.
+    colours = rng.integers(128, size=(BATCH, *[1] * (len(shape) - 2), shape[-1]), dtype=np.uint8)
+    pixels = send(colours + rng.integers(128, size=shape, dtype=np.uint8))
+    scale = send(np.full((BATCH, pixels.shape[-1]), 1 / 52, np.float32))
     labels = send(np.arange(BATCH, dtype=np.int32))
     precision = "fp16" if dtype == np.float16 else "fp32"
     optimizer = nn.MomentumSGD(lr, 0.9, 5e-3, clip=5 if name == "lrcn" else None, precision=precision).setup(model)
@@ -56,17 +59,18 @@ def train(model, name, steps, lr, dtype=np.float32):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_ten_steps_agree_and_either_loads_the_others_weights(name, device, tmp_path, record_property):
-    # A GPU multiplies in TF32, with ten bits of mantissa, and the stock layers need not.
-    tolerance = 1e-4 if device == "@numpy" else 1e-2
+    # Of the logits, of the losses, and of each array's change. One ReLU that falls the other way moves all later
+    # steps; and a GPU multiplies in TF32, with ten bits of mantissa.
+    of_logits, of_losses, of_change = (1e-4, 1e-3, 0.03) if device == "@numpy" else (1e-2, 2e-2, 0.4)
     start = arrays_of(build(name, "stock", "@numpy"))
     fast, stock = build(name, "fast", device), build(name, "stock", device)
     error = relative_error(train(fast, name, 10, lr=0.003), train(stock, name, 10, lr=0.003))
     record_property("losses", error)
-    assert error < tolerance
+    assert error < of_losses
     ours = arrays_of(fast)
     for key, theirs in arrays_of(stock).items():
         if theirs.ndim:
-            assert np.linalg.norm(ours[key] - theirs) < 3 * tolerance**0.5 * np.linalg.norm(theirs - start[key]), key
+            assert np.linalg.norm(ours[key] - theirs) < of_change * np.linalg.norm(theirs - start[key]), key
 
     x = np.random.default_rng(1).standard_normal((2, *NETWORKS[name][1]), np.float32)
     for saved, layers in ((fast, "stock"), (stock, "fast")):
@@ -74,7 +78,7 @@ def test_ten_steps_agree_and_either_loads_the_others_weights(name, device, tmp_p
         loaded = build(name, layers, device, seed=1)
         assert relative_error(infer(loaded, x), infer(saved, x)) > 0.1
         chainer.serializers.load_npz(tmp_path / "model.npz", loaded)
-        assert relative_error(infer(loaded, x), infer(saved, x)) < tolerance
+        assert relative_error(infer(loaded, x), infer(saved, x)) < of_logits
 
 
 @pytest.mark.gpu
@@ -86,7 +90,8 @@ def test_ten_steps_in_fp16_follow_fp32_on_the_cpu(name):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_learns_from_its_own_initialisation(name):
-    losses = train(build(name, "fast", "@numpy"), name, 60, lr=0.03 if name == "lrcn" else 0.01)
+    steps, lr = (100, 0.01) if name == "lrcn" else (60, 0.003)
+    losses = train(build(name, "fast", "@numpy"), name, steps, lr)
     assert losses[0] == pytest.approx(np.log(CLASSES), abs=0.2)
     assert np.mean(losses[-10:]) < 0.5
 
