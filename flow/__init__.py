@@ -3,34 +3,31 @@
 A field is float32 (H, W, 2): the motion in pixels from one frame to the next, dx before dy.
 """
 
-from collections.abc import Iterable, Iterator
+import importlib
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+from flow.settings import METHODS, TVL1, Brox
 
-from flow.settings import METHODS, TVL1, Brox, Settings, settings_for
-from stair_core.errors import UsageError
+if TYPE_CHECKING:
+    from flow.colours import colour
+    from flow.fields import compute, stream
+    from flow.formats import read
+    from flow.geometry import mirror, resize
 
-__all__ = ["METHODS", "TVL1", "Brox", "compute", "stream"]
+__all__ = ["METHODS", "TVL1", "Brox", "colour", "compute", "mirror", "read", "resize", "stream"]
+
+# Imported on first use: `stair --help` and the loader's workers import this package too.
+_HOMES = {
+    "colour": "colours",
+    "compute": "fields",
+    "stream": "fields",
+    "read": "formats",
+    "mirror": "geometry",
+    "resize": "geometry",
+}
 
 
-def stream(
-    frames: Iterable[NDArray[np.uint8]], method: str | Settings = "tvl1", gpu: int | None = None
-) -> Iterator[NDArray[np.float32]]:
-    """The N - 1 fields of N frames, RGB (H, W, 3) or grey (H, W), holding only a few in memory at a time."""
-    from flow.fields import map_fields
-
-    return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.stack(field, axis=-1))
-
-
-def compute(
-    frames: Iterable[NDArray[np.uint8]], method: str | Settings = "tvl1", gpu: int | None = None
-) -> NDArray[np.float32]:
-    """All fields as one array, (N - 1, H, W, 2). `method` is a name in METHODS or settings; `gpu` a device's index."""
-    held = list(frames)
-    if not held:
-        raise UsageError("flow needs at least one frame")
-    fields = np.empty((len(held) - 1, *np.shape(held[0])[:2], 2), np.float32)
-    for index, field in enumerate(stream(held, method, gpu)):
-        fields[index] = field
-    return fields
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flow' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"flow.{_HOMES[name]}"), name)

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flow.settings import Settings
+from flow.geometry import Field
+from flow.settings import Settings, settings_for
 from flow.solver import Backend, estimate
 from stair_core.errors import UsageError
 from stair_core.jobs import cores_for_video, ordered_map
@@ -21,6 +22,22 @@ Result = TypeVar("Result")
 CPU_BATCH = 700_000
 GPU_BATCH = 6_000_000
 GPU_THREADS = 4  # for one video: one to feed the GPU, and the others to encode
+
+
+def stream(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Iterator[Field]:
+    """The N - 1 fields of N frames, RGB (H, W, 3) or grey (H, W), holding only a few in memory at a time."""
+    return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.stack(field, axis=-1))
+
+
+def compute(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Field:
+    """All fields as one array, (N - 1, H, W, 2). `method` is a name in METHODS or settings; `gpu` a device's index."""
+    held = list(frames)
+    if not held:
+        raise UsageError("flow needs at least one frame")
+    fields = np.empty((len(held) - 1, *np.shape(held[0])[:2], 2), np.float32)
+    for index, field in enumerate(stream(held, method, gpu)):
+        fields[index] = field
+    return fields
 
 
 def map_fields(

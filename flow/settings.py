@@ -1,6 +1,9 @@
 """The methods and their settings. Brightness runs from 0 to 255, and flow is in pixels."""
 
 import dataclasses
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,36 +50,41 @@ class TVL1:
     levels: int = 100  # at most
     sigma: float = 0.0  # of the blur that frames get first
     warps: int = 3  # on each level
-    median: bool = True  # 5x5, before each block
-    lambda_: float = 0.3
+    median: bool = True  # 5x5, after each warp
+    lambda_: float = 0.25
     theta: float = 0.3
     tau: float = 0.25
     blocks: int = 1  # in a warp, at most
     rounds: int = 4  # in a block, at most
     iterations: int = 5  # in a round
     epsilon: float = 0.01  # a warp ends with the round whose last iteration moves the flow by less (RMS)
-    opencv: bool = False  # OpenCV's ways: a pyramid without blur, central differences, black outside the frame
+    # OpenCV's ways: no blur in the pyramid, 3-tap derivatives, black outside the frame, the median before each block.
+    opencv: bool = False
 
     def __post_init__(self) -> None:
         _check(self)
+
+    def constants(self, pixels: int) -> tuple[float, float, float, float]:
+        """As the kernels take them: reach, theta, step, and the limit on a frame's summed squared change."""
+        return self.lambda_ * self.theta, self.theta, self.tau / self.theta, self.epsilon**2 * pixels
 
 
 @dataclass(frozen=True)
 class Brox:
     """Minimises Psi(I1(x + w) - I0(x)) + gamma Psi(grad I1(x + w) - grad I0(x)) + alpha Psi(grad u, grad v)."""
 
-    scale: float = 0.75
+    scale: float = 0.8
     levels: int = 100
-    sigma: float = 0.6
+    sigma: float = 0.7
     warps: int = 1
     median: bool = True  # 5x5, after each warp
-    alpha: float = 18.0
+    alpha: float = 14.0
     gamma: float = 7.0
-    noise: float = 0.3  # Psi(s) = sqrt(|s|^2 + noise^2) for the data
-    epsilon: float = 0.01  # and sqrt(|s|^2 + epsilon^2) for smoothness
+    noise: float = 0.1  # Psi(s) = sqrt(|s|^2 + noise^2) for the data
+    epsilon: float = 0.02  # and sqrt(|s|^2 + epsilon^2) for smoothness
     updates: int = 5  # of the robust weights, in a warp
     sweeps: int = 5  # of red-black over-relaxation, after each update
-    omega: float = 1.8
+    omega: float = 1.9
 
     def __post_init__(self) -> None:
         _check(self)
@@ -110,3 +118,17 @@ def settings_for(method: str | Settings) -> Settings:
     if method not in METHODS:
         raise UsageError(f"there is no flow method {method!r}: choose from {', '.join(METHODS)}")
     return METHODS[method]
+
+
+def changed(settings: Settings, changes: Iterable[str]) -> Settings:
+    """With changes as a command line spells them: warps=5, median=false."""
+    names = {field.name.rstrip("_"): field.name for field in dataclasses.fields(settings)}
+    values: dict[str, Any] = {}
+    for key, _, text in (change.partition("=") for change in changes):
+        name = names.get(key.rstrip("_"))
+        if name is None:
+            raise UsageError(f"this flow method has no setting {key!r}: choose from {', '.join(names)}")
+        values[name] = text
+        with suppress(ValueError):  # the settings' own check says what is allowed
+            values[name] = json.loads(text.lower()) if text.isalnum() else float(text)
+    return dataclasses.replace(settings, **values)

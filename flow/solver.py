@@ -117,17 +117,19 @@ def _refine_tvl1(backend: Backend, frames: Planes, flow: Planes, s: TVL1) -> Pla
     terms, duals = _like(backend, flow, tvl1.TERMS), _like(backend, flow, 4)
     _clear(duals)
     for _ in range(s.warps):
-        backend.run(tvl1.linearise, terms, frames[:-1], frames[1:], flow, -0.75, float(s.opencv))
+        backend.run(tvl1.linearise, terms, frames[:-1], frames[1:], flow, float(s.opencv))
         moving = backend.xp.ones(len(flow), bool)
         for block in range(s.blocks):
             still_moving = backend.download(moving) if block else np.ones(1, bool)
             if not still_moving.any():
                 break
-            if s.median:
+            if s.median and s.opencv:
                 flow, unfiltered = _median(backend, flow), flow
                 if not still_moving.all():
                     backend.xp.copyto(flow, unfiltered, where=~moving[:, None, None, None])
             flow, duals = backend.iterate_tvl1(flow, duals, terms, moving, s)
+        if s.median and not s.opencv:
+            flow = _median(backend, flow)
     return flow
 
 

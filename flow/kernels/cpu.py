@@ -43,9 +43,8 @@ class Cpu:
         _compiled(kernel)(*args)
 
     def iterate_tvl1(self, flow: Planes, duals: Planes, terms: Planes, moving: Flags, s: TVL1) -> tuple[Planes, Planes]:
-        limit = s.epsilon**2 * flow.shape[2] * flow.shape[3]
-        steps = (s.lambda_ * s.theta, s.theta, s.tau / s.theta)
-        self.run(wavefronts.iterate_tvl1, flow, duals, terms, moving, s.rounds, s.iterations, *steps, limit)
+        constants = s.constants(flow.shape[2] * flow.shape[3])
+        self.run(wavefronts.iterate_tvl1, flow, duals, terms, moving, s.rounds, s.iterations, *constants)
         return flow, duals
 
     def relax_brox(self, flow: Planes, terms: Planes, diffusivity: Planes, s: Brox) -> Planes:

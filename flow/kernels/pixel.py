@@ -50,6 +50,10 @@ def real(a: float) -> Any:
     return np.float32(a)
 
 
+def integer(a: float) -> Any:
+    return np.int32(a)
+
+
 def column(x: int) -> float:
     return real(x)
 
@@ -63,9 +67,9 @@ def my_columns() -> tuple[int, int]:
     return 0, 1
 
 
-def extent(planes: Planes) -> tuple[Any, Any, Any]:
+def extent(planes: Planes) -> tuple[int, int, int]:
     """Items, height, width."""
-    return np.int32(planes.shape[0]), np.int32(planes.shape[2]), np.int32(planes.shape[3])
+    return integer(planes.shape[0]), integer(planes.shape[2]), integer(planes.shape[3])
 
 
 def load(planes: Planes, channel: int, at: At) -> float:
@@ -86,7 +90,7 @@ def near(planes: Planes, channel: int, at: At, dy: int, dx: int) -> float:
 
 def taps(planes: Planes, item: int, channel: int, y: float, x: float, dy: int) -> Four:
     """Four pixels from the whole-numbered (y + dy, x) rightwards. Those past the end of the row are arbitrary."""
-    at = (item, int(y) + dy, int(x))
+    at = (item, integer(y) + dy, integer(x))
     return (
         load(planes, channel, at),
         near(planes, channel, at, 0, 1),

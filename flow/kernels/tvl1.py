@@ -23,9 +23,10 @@ from flow.kernels.pixel import (
 )
 
 TERMS = 4
+SHARPNESS = -0.75  # OpenCV's cubic
 
 
-def linearise(terms: Planes, first: Planes, second: Planes, flow: Planes, sharpness: float, beyond: float) -> None:
+def linearise(terms: Planes, first: Planes, second: Planes, flow: Planes, beyond: float) -> None:
     """Warp the second frame, and store the brightness error as c + g . flow: gx, gy, c and 1 / |g|^2.
 
     `beyond` weighs pixels that leave the frame.
@@ -39,7 +40,7 @@ def linearise(terms: Planes, first: Planes, second: Planes, flow: Planes, sharpn
             u, v = load_pair(flow, 0, at)
             left, tx, seen_x = target(column(x) + u, width)
             top, ty, seen_y = target(real(y) + v, height)
-            wx, wy = cubic(tx, real(sharpness)), cubic(ty, real(sharpness))
+            wx, wy = cubic(tx, real(SHARPNESS)), cubic(ty, real(SHARPNESS))
             weight = select(seen_x & seen_y, real(1), real(beyond))
             change = weigh(patch(second, item, 0, top, left), wy, wx) - load(first, 0, (item, y + MARGIN, x + MARGIN))
             gx = weight * weigh(patch(second, item, 1, top, left), wy, wx)
@@ -78,6 +79,6 @@ def select_pair(condition: bool, a: Pair, b: Pair) -> Pair:
     return select(condition, a[0], b[0]), select(condition, a[1], b[1])
 
 
-def squared_change(old: Pair, new: Pair) -> float:
-    du, dv = new[0] - old[0], new[1] - old[1]
+def squared_change(old: Pair, current: Pair) -> float:
+    du, dv = current[0] - old[0], current[1] - old[1]
     return du * du + dv * dv

@@ -1,0 +1,19 @@
+"""What becomes of flow when its frames are mirrored or resized. A crop changes no value."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Field = NDArray[np.float32]  # (H, W, 2)
+
+
+def mirror(field: Field) -> Field:
+    """Left for right, which negates dx. Also takes several fields."""
+    return field[..., ::-1, :] * np.array([-1, 1], np.float32)
+
+
+def resize(field: Field, height: int, width: int) -> Field:
+    import cv2
+
+    gain = np.array([width / field.shape[1], height / field.shape[0]], np.float32)
+    interpolation = cv2.INTER_AREA if gain.max() < 1 else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(field, (width, height), interpolation=interpolation), np.float32) * gain
