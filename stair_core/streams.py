@@ -3,12 +3,16 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
+import os
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import IO, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import simplejpeg
@@ -30,6 +34,8 @@ class Stream(Protocol):
     @property
     def frames(self) -> "FrameSpec":
         """The frames that the stream is made from."""
+
+    def __hash__(self) -> int: ...
 
     def encode(self, frames: Iterable[Pixels], gpu: int | None = None) -> Iterator[bytes]: ...
 
@@ -123,8 +129,14 @@ class Source(ABC):
 
 
 def live_source(video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None = None) -> Source:
-    """A source that encodes each stream in memory when it is first read. Frames are scaled as a file's are."""
+    """A source that encodes each stream into a temporary file when it is first read. Arrays are scaled like files."""
     return _LiveSource(video, streams, gpu)
+
+
+class _Encoded(NamedTuple):
+    size: Size
+    file: IO[bytes]
+    offsets: list[int]  # of each record, and of the end
 
 
 class _LiveSource(Source):
@@ -133,28 +145,34 @@ class _LiveSource(Source):
         self._video = list(video) if isinstance(video, Iterator) and len(streams) > 1 else video
         self._streams = {stream.name: stream for stream in streams}
         self._gpu = gpu
-        self._records: dict[str, list[bytes]] = {}
-        self._sizes: dict[str, Size] = {}
+        self._files = ExitStack()
+        self._encoded: dict[str, _Encoded] = {}
 
-    def _encoded(self, name: str) -> list[bytes]:
-        from stair_core.video import peek_size, read_frames, scale_frames
+    def _get(self, name: str) -> _Encoded:
+        if name not in self._encoded:
+            from stair_core.video import peek_size, read_frames, scale_frames
 
-        if name not in self._records:
-            stream = self._streams[name]
-            if isinstance(self._video, Path):
-                frames = read_frames(self._video, stream.frames)
-            else:
-                frames = scale_frames(self._video, stream.frames)
-            self._sizes[name], frames = peek_size(frames)
-            self._records[name] = list(stream.encode(frames, self._gpu))
-        return self._records[name]
+            video, stream = self._video, self._streams[name]
+            size, frames = peek_size(
+                read_frames(video, stream.frames) if isinstance(video, Path) else scale_frames(video, stream.frames)
+            )
+            file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            offsets = [0, *itertools.accumulate(map(file.write, stream.encode(frames, self._gpu)))]
+            file.flush()
+            self._encoded[name] = _Encoded(size, file, offsets)
+        return self._encoded[name]
 
     def count(self, name: str) -> int:
-        return len(self._encoded(name))
+        return len(self._get(name).offsets) - 1
 
     def size(self, name: str) -> Size:
-        self._encoded(name)
-        return self._sizes[name]
+        return self._get(name).size
 
     def _decode(self, name: str, index: int, reduce: int) -> Pixels:
-        return self._streams[name].decode(self._encoded(name)[index], reduce)
+        _, file, offsets = self._get(name)
+        record = os.pread(file.fileno(), offsets[index + 1] - offsets[index], offsets[index])
+        return self._streams[name].decode(record, reduce)
+
+    def close(self) -> None:
+        self._encoded.clear()
+        self._files.close()

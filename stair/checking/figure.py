@@ -21,7 +21,7 @@ def draw_statistics(survey: Survey) -> Figure:
     columns = 1 if rows <= 25 or rows > NAMED_CLASSES else 2
     height = 0.8 + ROW_INCHES * (max(-(-rows // columns), 8) if rows <= NAMED_CLASSES else 25)
     figure = Figure(figsize=(PAGE_WIDTH, height + 2))
-    top, bottom = figure.subfigures(2, height_ratios=(height, 2)).flat
+    top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(height, 2)).flat
     top.suptitle("Usable videos per class")
     _classes(list(top.subplots(1, columns, sharex=True, squeeze=False).flat), survey)
     durations, sizes = bottom.subplots(1, 2, squeeze=False).flat

@@ -29,7 +29,7 @@ def describe(survey: Survey) -> Iterator[str]:
     yield ""
     yield from _formats(survey)
     if survey.leaks:
-        yield f"Leaks: {len(survey.leaks):,} validation videos are tied to a training video, so scores will be too high."
+        yield f"Leaks: {len(survey.leaks):,} validation videos are tied to training ones, so scores will be too high."
     else:
         yield "Leaks: none found by name, known recording or person, or identical content."
     if dataset.name == "stair" and dataset.version != "custom":

@@ -35,14 +35,15 @@ def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | Non
                     f"{root / part / folder} is none of the classes in {train_folder}: {', '.join(classes)}"
                 )
             # With no group, only copies in another format belong together.
-            videos.append(Video(part + name, labels[folder], group(below) or (part + name).rpartition(".")[0]))
+            video = part + name
+            videos.append(Video(video, labels[folder], group(_stem(video, part)) or video.rpartition(".")[0]))
         if not videos:
             raise StairError(f"{root / part} holds no {', '.join(suffixes)} file. {LAYOUTS}")
         return videos
 
     train = read(train_folder)
-    if group_pattern and not any(re.search(group_pattern, _below_class(video, train_folder)) for video in train):
-        example = _below_class(train[0], train_folder)
+    if group_pattern and not any(re.search(group_pattern, _stem(video.id, train_folder)) for video in train):
+        example = _stem(train[0].id, train_folder)
         raise UsageError(f"--group-pattern {group_pattern!r} matches no file's name in {root}, such as {example!r}")
     note = ""
     if val_folder:
@@ -50,7 +51,7 @@ def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | Non
     elif whole:
         train, val = [], train
     else:
-        grouped = sum(bool(group(_below_class(video, train_folder))) for video in train)
+        grouped = {video.id for video in train if group(_stem(video.id, train_folder))}
         chosen = choose_groups(train, VALIDATION_SHARE)
         train, val = [v for v in train if v.group not in chosen], [v for v in train if v.group in chosen]
         if not val:
@@ -66,8 +67,9 @@ def _subfolders(folder: Path) -> list[str]:
     return [entry.name for entry in visible_entries(folder) if entry.is_dir()]
 
 
-def _below_class(video: Video, part: str) -> str:
-    return video.id.removeprefix(part).partition("/")[2]
+def _stem(video: str, part: str) -> str:
+    """The path below the class's folder, less its extension: in ".mp4", a pattern would find the person p4."""
+    return video.removeprefix(part).partition("/")[2].rpartition(".")[0]
 
 
 def _parts(root: Path, suffixes: tuple[str, ...]) -> tuple[str, str | None]:
@@ -84,7 +86,7 @@ def _parts(root: Path, suffixes: tuple[str, ...]) -> tuple[str, str | None]:
 
 
 def _grouper(pattern: str | None) -> Callable[[str], str]:
-    """A function from the path below a class's folder to its recording or person, or "". Groups span the classes."""
+    """A function from a `_stem` to its recording or person, or "". Groups span the classes."""
     try:
         expression = re.compile(pattern) if pattern else None
     except (re.error, OverflowError) as error:
@@ -100,16 +102,17 @@ def _grouper(pattern: str | None) -> Callable[[str], str]:
     return group
 
 
-def _describe(classes: tuple[str, ...], train: list[Video], val: list[Video], grouped: int) -> str:
+def _describe(classes: tuple[str, ...], train: list[Video], val: list[Video], grouped: set[str]) -> str:
     total = len(train) + len(val)
     note = f"There is no val/ folder, so {len(val):,} of the {total:,} files were set aside for validation."
     if grouped:
-        groups = sorted({video.group for video in val})
-        shown = ", ".join(groups[:5]) + (", ..." if len(groups) > 5 else "")
-        note += f" Each recording or person stays on one side; validation has {len(groups):,} of them ({shown})."
-    if grouped < total:
+        note += " Each recording or person stays on one side."
+        if groups := sorted({video.group for video in val if video.id in grouped}):
+            more = f" and {len(groups) - 5:,} more" if groups[5:] else ""
+            note += f" Validation has {', '.join(groups[:5])}{more}."
+    if single := total - len(grouped):
         note += (
-            f" {total - grouped:,} files name no recording or person and were split one by one. If some share one, "
+            f" {single:,} files name no recording or person and were split one by one. If some share one, "
             "the score will be too high: put those in a subfolder, or pass --group-pattern."
         )
     if absent := sorted({video.label for video in train} - {video.label for video in val}):

@@ -1,6 +1,5 @@
 """Readers for the split lists of STAIR Actions, UCF101 and HMDB51."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,8 +10,9 @@ from stair_core.errors import StairError
 
 MAX_LIST_BYTES = 1 << 28
 
-UCF_GROUP = re.compile(r"_(g\d+)_c\d+\.")
+UCF_GROUP = re.compile(r"_(g\d+)_c\d+\b")
 _HMDB_DETAILS = r"_[a-z]+_[cn]m_np\d"  # body part, camera motion and people, after the recording's name and the class
+_SUFFIX = re.compile(r"\.\d?[A-Za-z][A-Za-z0-9]*$")
 _ODD_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f]")
 
 
@@ -39,7 +39,7 @@ class _Line(NamedTuple):
         name = name.replace("\\", "/").removeprefix("./")
         if _ODD_PATH.search(name):
             raise self.error("a video's path must lie below the dataset's folder, with no control characters")
-        if "." not in name[-6:] or not name.rpartition(".")[2].isalnum():
+        if not _SUFFIX.search(name[-6:]):
             raise self.error("expected a video's file name, then a space and a number")
         return name, number
 
@@ -82,7 +82,7 @@ def _labelled(path: Path, labels: dict[str, int], group: Callable[[str], str]) -
         name, number = line.entry()
         folder = name.partition("/")[0]
         if (label := labels.get(folder)) is None:
-            raise line.error(f"expected `class/file`, where class is one of {', '.join(labels)}")
+            raise line.error(f"{folder[:200]!r} is not in the table of classes, which has {', '.join(labels)}")
         if number not in (None, label + 1):
             raise line.error(f"the label {number} contradicts the folder {folder}, which is class {label + 1}")
         videos[name] = Video(name, label, group(name))
@@ -102,17 +102,15 @@ def read_stair(folder: Path, split: int) -> Listed:
 
 
 def _actions(path: Path) -> list[tuple[int, str]]:
-    """A class's number is its row. A row without an action's id, such as the header, is none."""
+    """A class's number is its row, counted from below the header."""
     names = []
     for line in _lines(path):
-        try:
-            cells = [cell.strip() for cell in next(csv.reader([line.text], skipinitialspace=True))]
-        except csv.Error as error:
-            raise line.error(str(error)) from None
+        # No name holds a separator or a quote, so this reads the table however a spreadsheet saved it.
+        cells = [cell.strip(' "') for cell in re.split("[,;\t]", line.text)]
         if re.fullmatch(r"a\d+", cells[0]) and len(cells) > 1 and cells[1]:
             names.append(cells[1])
-        elif any(cells) and (names or re.match(r"a\d", cells[0])):
-            raise line.error("expected an action's id and its English name, with a comma, as in `a001,drinking`")
+        elif any(cells) and (names or any(re.match(r"a\d", cell) for cell in cells)):
+            raise line.error("expected an action's id, a comma and its English name, as in `a001,drinking`")
     return list(enumerate(names, 1))
 
 

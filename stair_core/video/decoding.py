@@ -13,6 +13,7 @@ from av.container import InputContainer
 from stair_core.devices import cpu_count
 from stair_core.errors import StairError
 from stair_core.streams import MAX_SIDE
+from stair_core.video.timing import is_between_samples, resample
 
 REPLACE = "Download or copy it again, or remove it."
 SAMPLED_PACKETS = 32  # for the frame rate
@@ -75,6 +76,7 @@ class Decoder:
         packets = self._demux()
         first = list(itertools.islice(packets, SAMPLED_PACKETS))
         self._packets = itertools.chain(first, packets)
+        self._first_pts = min((p.pts for p in first if p.pts is not None and not p.is_discard), default=0)
         self.fps = self._frame_rate(first)
         self.seconds = self._stated_seconds()
 
@@ -121,40 +123,55 @@ class Decoder:
         seconds = self.stream.frames * self._tick if self._is_avi else (self._container.duration or 0) / av.time_base
         return seconds if 0 < seconds < ABSURD_SECONDS else None
 
-    def __iter__(self) -> Iterator[tuple[av.VideoFrame, float]]:
-        """Frames in the decoder's order, with times in seconds. Raises VideoError at the end if some are lost."""
-        packets = frames = faults = 0
-        time, end = -1 / self.fps, 0.0
+    def frames(self, rate: float | None = None) -> Iterator[av.VideoFrame]:
+        """Each frame once, or `rate` frames a second. Raises VideoError at the end if some are lost."""
+        if rate is None:
+            return (frame for frame, _ in self._decode(self.fps))
+        return resample(self._decode(rate), self.fps, rate)
+
+    def _decode(self, rate: float) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Frames in the decoder's order, with times in seconds. Some that `resample` would drop are left out."""
+        codec = self.stream.codec_context
+        packets = faults = 0
+        time, end = -1 / self.fps, None
         for packet in itertools.chain(self._packets, [None]):
-            packets += packet is not None
+            if packet is not None:
+                packets += 1
+                # At 60 frames/s, a phone's every other frame is one that no other refers to.
+                codec.skip_frame = "NONREF" if self._will_be_dropped(packet, rate) else "DEFAULT"
             try:
-                decoded = self.stream.codec_context.decode(packet)
+                decoded = codec.decode(packet)
             except MemoryError:
                 raise
             except av.FFmpegError:
-                faults += frames > 0  # a recording may start between key frames
+                faults += end is not None  # a recording may start between key frames
                 continue
             for frame in decoded:
                 stamp = self._stamp(frame)
                 time = time + 1 / self.fps if stamp is None else stamp * self._tick
-                end = max(end, time + max(frame.duration * self._tick, 1 / self.fps))
-                frames += 1
+                end = max(end or 0, time + max(frame.duration * self._tick, 1 / rate))
                 faults += frame.is_corrupt
                 yield frame, time
-        if not frames:
-            raise VideoError(f"{self.path} has no frame that decodes. {REPLACE}")
+        if end is None:
+            cause = f"it is damaged, or over the limit of {MAX_SIDE}x{MAX_SIDE} pixels"
+            raise VideoError(f"{self.path} has no frame that decodes: {cause}. {REPLACE}")
         if self._is_cut_off(packets, end):
             stated = f" of {self.seconds:.1f} s" if self.seconds else ""
-            raise VideoError(f"{self.path} is cut off: only {frames} frames ({end:.1f} s{stated}) decode. {REPLACE}")
+            raise VideoError(f"{self.path} is cut off: only {end:.1f} s{stated} decode. {REPLACE}")
         # A player hides a glitch or a torn last frame, and so do we.
-        if faults > 2 + frames // 50:
+        if faults > 2 + packets // 50:
             raise VideoError(f"{self.path} is cut off or damaged: {faults} of {packets} frames have errors. {REPLACE}")
+
+    def _will_be_dropped(self, packet: av.Packet, rate: float) -> bool:
+        if self._is_avi or packet.pts is None or (packet.duration or 0) * self._tick > 1.5 / self.fps:
+            return False
+        return is_between_samples((packet.pts - self._first_pts) * self._tick, self.fps, rate)
 
     def _is_cut_off(self, packets: int, end: float) -> bool:
         if packets <= self._indexed:  # an index of every frame outranks the header
             return packets < self._indexed - 1
         # MPEG streams state no length: FFmpeg estimates one, from timestamps that may jump.
         estimated = av.format.Flags.ts_discont.value | av.format.Flags.no_timestamps.value
-        if self.seconds is None or self._container.format.flags & estimated:
+        if self.seconds is None or self._container.format.flags & estimated:  # type: ignore[operator]
             return False
         return max(end, self._others_end) < 0.99 * self.seconds - 2 / self.fps

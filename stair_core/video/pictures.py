@@ -4,7 +4,7 @@ import struct
 
 import av
 import numpy as np
-from av.sidedata.sidedata import SideDataContainer, Type
+from av.sidedata.sidedata import Type
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from stair_core.streams import FrameSpec, Pixels
@@ -19,10 +19,10 @@ class Converter:
 
     def __init__(self, first: av.VideoFrame, spec: FrameSpec, pixel_aspect: float = 1.0) -> None:
         # The display matrix moves the pixel at (x, y) to (a x + c y, b x + d y).
-        matrix = SideDataContainer(first).get(Type.DISPLAYMATRIX)
+        matrix = first.side_data.get(Type.DISPLAYMATRIX)
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
         self._transpose = abs(b) > abs(a)
-        self._row_step, self._column_step = (-1 if sign < 0 else 1 for sign in ((b, c) if self._transpose else (d, a)))
+        self._flip_rows, self._flip_columns = (b < 0, c < 0) if self._transpose else (d < 0, a < 0)
         self._height, self._width = spec.scaled(first.height, first.width * pixel_aspect)
         self.size = (self._width, self._height) if self._transpose else (self._height, self._width)
         self._reformatter = VideoReformatter()
@@ -39,7 +39,10 @@ class Converter:
             interpolation=_FILTER,
             threads=1,
         ).to_ndarray()
-        # Seen as one 3-byte item, a pixel is moved at once and not byte by byte.
-        whole = pixels.view("V3")
-        upright = (whole.transpose(1, 0, 2) if self._transpose else whole)[:: self._row_step, :: self._column_step]
-        return np.ascontiguousarray(upright).view(np.uint8)
+        if self._transpose or self._flip_rows or self._flip_columns:
+            import cv2  # four times as fast as NumPy at moving 3-byte pixels
+
+            turned = cv2.transpose(pixels) if self._transpose else pixels
+            turned = cv2.flip(turned, 0) if self._flip_rows else turned
+            pixels = cv2.flip(turned, 1) if self._flip_columns else turned
+        return np.ascontiguousarray(pixels, np.uint8)

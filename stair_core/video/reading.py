@@ -11,7 +11,6 @@ import numpy as np
 from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size
 from stair_core.video.decoding import Decoder, VideoError, open_video
 from stair_core.video.pictures import Converter
-from stair_core.video.timing import resample
 
 
 @dataclass(frozen=True)
@@ -27,15 +26,14 @@ class VideoInfo:
 def probe(path: Path) -> VideoInfo:
     """Read the header and the first frame, which carries the orientation. Later damage goes unseen."""
     with open_video(path) as decoder:
-        first, _ = next(iter(decoder))
-        height, width = _converter(decoder, first, FrameSpec(short_side=None)).size
+        height, width = _converter(decoder, next(decoder.frames()), FrameSpec(short_side=None)).size
         return VideoInfo(width, height, decoder.fps, decoder.seconds)
 
 
 def verify(path: Path) -> VideoInfo:
     """`probe`, after decoding every frame. `seconds` is then measured."""
     with open_video(path) as decoder:
-        frames = resample(decoder, decoder.fps, decoder.fps)
+        frames = decoder.frames(decoder.fps)
         height, width = _converter(decoder, next(frames), FrameSpec(short_side=None)).size
         return VideoInfo(width, height, decoder.fps, (1 + sum(1 for _ in frames)) / decoder.fps)
 
@@ -43,11 +41,8 @@ def verify(path: Path) -> VideoInfo:
 def read_frames(path: Path, spec: FrameSpec) -> Generator[Pixels, None, None]:
     """Stream at least one frame, each (H, W, 3). A video that is cut off raises VideoError after its last frame."""
     with open_video(path) as decoder:
-        frames: Iterable[av.VideoFrame] = (frame for frame, _ in decoder)
-        if spec.max_fps:
-            frames = resample(decoder, decoder.fps, min(decoder.fps, spec.max_fps))
         convert = None
-        for frame in frames:
+        for frame in decoder.frames(spec.max_fps and min(decoder.fps, spec.max_fps)):
             convert = convert or _converter(decoder, frame, spec)
             yield convert(frame)
 

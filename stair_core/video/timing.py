@@ -15,7 +15,7 @@ def resample(timed: Iterable[tuple[T, float]], fps: float, rate: float) -> Itera
 
     A video that is at `rate` already keeps each frame once, although phones and AVI files jitter.
     """
-    early = SLACK if fps < 1.1 * rate else rate / fps / 2  # when thinning out, take the nearest frame
+    early = rate / fps / 2 if _thins(fps, rate) else SLACK  # when thinning out, take the nearest frame
     given = 0
     previous: tuple[T, float] | None = None
     for frame, time in timed:
@@ -30,3 +30,12 @@ def resample(timed: Iterable[tuple[T, float]], fps: float, rate: float) -> Itera
             yield frame
             given += 1
         previous = frame, time
+
+
+def is_between_samples(time: float, fps: float, rate: float) -> bool:
+    """Whether `resample` passes over a frame of a steady video, `time` after the first, for a nearer one."""
+    return _thins(fps, rate) and abs(time - round(time * rate) / rate) > 0.6 / fps
+
+
+def _thins(fps: float, rate: float) -> bool:
+    return fps > 1.1 * rate
