@@ -76,5 +76,6 @@ LRCN_SMALL = replace(
     batch_size=16,
     lr=0.02,
     epochs=30,
+    min_steps=600,
     lr_drops=(24,),
 )

@@ -72,10 +72,11 @@ RESNET3D_SMALL = replace(
     size=40,
     scales=2,
     frame_step=4,
-    epochs=20,
+    epochs=16,
+    min_steps=320,
     batch_size=16,
     lr=0.05,
     patience=None,
-    lr_drops=(15,),
+    lr_drops=(12,),
     validation_clips=1,
 )

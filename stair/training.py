@@ -66,10 +66,12 @@ def train(order: Order, cache: Cache, world: World) -> None:
 
 
 def _plan(order: Order, dataset: Dataset) -> Plan | None:
-    run, preset = order.run, order.preset
+    run = order.run
     for part, videos in (("training", dataset.train), ("validation", dataset.val)):
         if not videos:
             raise StairError(f"{dataset.root} has no {part} videos. `stair check` shows what was found.")
+    paced = order.preset.changed({key: order.settings[key] for key in ("min_steps",) if key in order.settings})
+    preset = paced.stretched(len(dataset.train))
     init = order.init or preset.changed(order.settings).pretrained or RANDOM
     init = str(Path(init).resolve()) if init != RANDOM and Path(init).exists() else init
     earlier = run.earlier_record()

@@ -97,7 +97,7 @@ def run_ranks(count: int, work: Callable[[], None]) -> None:
             status = subprocess.call(
                 [mpiexec, "-n", str(count), sys.executable, "-P", "-m", __name__, folder],
                 stdin=subprocess.DEVNULL,
-                stdout=sys.stderr,
+                stdout=2,  # mpiexec's remarks are not results
                 start_new_session=True,
             )
     if status in (1, 2):

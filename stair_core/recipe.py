@@ -33,6 +33,7 @@ class Recipe(ABC):
 
     name: str
     epochs: int = within(1, 10**6)
+    min_steps: int = within(0, 10**9, default=0)  # on few videos, the schedule is stretched to take this many
     batch_size: int = within(1, 2**16)  # over all processes
     lr: float = within(1e-12, 1e12)
     lr_drops: tuple[int, ...] = within(1, 10**6, default=())  # the rate is divided by 10 after each of these epochs,
@@ -81,6 +82,12 @@ class Recipe(ABC):
     @property
     def frame_spec(self) -> FrameSpec:
         return FrameSpec(short_side=self.short_side)
+
+    def stretched(self, n_videos: int) -> Self:
+        """The recipe with as many more epochs as `min_steps` asks for, and its drops at the same share of the run."""
+        factor = max(1, self.min_steps / (self.epochs * math.ceil(n_videos / self.batch_size)))
+        drops = [round(epoch * factor) for epoch in self.lr_drops]
+        return self.changed({"epochs": round(self.epochs * factor), "lr_drops": drops})
 
     def fields(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

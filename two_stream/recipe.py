@@ -146,6 +146,7 @@ _SMALL: dict[str, Any] = {
     "short_side": 64,
     "size": 56,
     "batch_size": 16,
+    "min_steps": 500,
     "lr": 0.01,
     "clip_norm": 2.0,
     "dropout": 0.1,

@@ -1,14 +1,14 @@
 """Every experiment of the paper, with the small recipes, on the generated videos."""
 
+import statistics
 from pathlib import Path
-
-import numpy as np
 
 from stair.data import DataChoice
 from stair.demo import TIME_REVERSED_PAIRS, generate
 from stair.fusing import fuse
 from stair.recipes import RECIPES
 from stair.report import write_report
+from stair.tables.errors import accuracy_among
 from stair.training import Order, train
 from stair_core.cache import Cache
 from stair_core.devices import Resources
@@ -50,10 +50,5 @@ def run_paper(out: Path, seed: int, cache: Cache, resources: Resources) -> str:
 
 def accuracy_within_pairs(scores: Scores) -> float:
     """How often an action scores above the same action played backwards, over the videos of such actions."""
-    right = []
-    for pair in TIME_REVERSED_PAIRS:
-        first, second = map(scores.classes.index, pair)
-        for true, other in ((first, second), (second, first)):
-            rows = scores.probabilities[scores.labels == true]
-            right += list(rows[:, true] > rows[:, other])
-    return float(np.mean(right))
+    pairs = ([scores.classes.index(name) for name in pair] for pair in TIME_REVERSED_PAIRS)
+    return statistics.mean(accuracy_among(scores, pair) or 0 for pair in pairs) / 100

@@ -97,6 +97,13 @@ def test_any_text_gives_a_usage_error_or_finite_numbers(name, text):
         assert value is None or isinstance(value, str) or np.isfinite(value).all()
 
 
+def test_only_a_small_recipe_on_few_videos_is_stretched():
+    small = RECIPES["lrcn-small"].changed({"epochs": 10, "lr_drops": "8", "batch_size": 4, "min_steps": 100})
+    assert (small.stretched(7).epochs, small.stretched(7).lr_drops) == (50, (40,))
+    assert small.stretched(40) == small
+    assert RECIPES["temporal"].stretched(7) == RECIPES["temporal"]
+
+
 def test_an_unknown_recipe_lists_the_known_ones():
     with pytest.raises(UsageError, match=r"lrcn.*resnet3d-small"):
         recipe_named("c3d")
