@@ -63,7 +63,7 @@ def accuracies(data: DatasetResults) -> Figure:
             (legend["published"],) = axes.plot(experiment.target, row, linestyle="none", **PUBLISHED)
     names = [experiment.title + " (not comparable)" * bool(experiment.not_comparable) for experiment in scored]
     axes.set_yticks(range(len(scored)), names)
-    axes.set(xlim=(0, 102), ylim=(len(scored) - 0.5, -0.6), xlabel="Top-1 accuracy per video (%)")
+    axes.set(ylim=(len(scored) - 0.5, -0.6), xlabel="Top-1 accuracy per video (%)")
     axes.set_title(label(data.title))
     axes.grid(axis="x")
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=2)

@@ -99,7 +99,8 @@ def _accuracies(
     for experiment in data.of(model):
         if experiment.finished:
             measured = [experiment.percent(), experiment.spread, tuple(experiment.percent("interval"))]
-            yield experiment, [*left, *measured, _difference(experiment)], notes + experiment.not_comparable
+            reasons = [" ".join(experiment.not_comparable)] if experiment.not_comparable else []
+            yield experiment, [*left, *measured, _difference(experiment)], notes + reasons
         else:
             yield experiment, [*left, "unfinished", None, None, None], notes
 
