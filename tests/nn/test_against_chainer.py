@@ -36,12 +36,18 @@ def test_convolution(target):
         assert {"output", "gradient of 0", "gradient of /W", "gradient of /b"} <= errors.keys()
 
 
+FIRST_LAYERS = {
+    "resnet3d": (lambda: nn.ConvBN(3, 64, 7, (1, 2, 2), 3, relu=True), (2, 4, 12, 16, 3)),
+    "temporal": (lambda: nn.Conv(2, 20, 96, 7, 2, relu=True), (2, 20, 24, 20)),
+    "spatial": (lambda: nn.Conv(2, 3, 96, 7, 2, relu=True), (2, 20, 24, 3)),
+    "lrcn": (lambda: nn.Conv(2, 3, 96, 11, 4, relu=True), (2, 28, 32, 3)),
+}
+
+
 def test_the_models_first_layers(target):
     """These take the back ends' special routes."""
-    target.compare(nn.ConvBN(3, 64, 7, (1, 2, 2), 3, relu=True), (2, 4, 12, 16, 3))
-    target.compare(nn.Conv(2, 20, 96, 7, 2, relu=True), (2, 20, 24, 20))
-    target.compare(nn.Conv(2, 3, 96, 7, 2, relu=True), (2, 20, 24, 3))
-    target.compare(nn.Conv(2, 3, 96, 11, 4, relu=True), (2, 28, 32, 3))
+    for build, shape in FIRST_LAYERS.values():
+        target.compare(build(), shape)
 
 
 def test_wide_convolution(target):

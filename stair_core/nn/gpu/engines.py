@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import cupy
@@ -14,7 +14,6 @@ from stair_core.nn.gpu import context, cudnn
 from stair_core.nn.gpu.cudnn import Constant, CudnnError, Descriptor, Kind
 
 CANDIDATES = 12  # how many of the engines that cuDNN's heuristics rank first are timed
-WORTH_TIMING = 5e8  # multiplications; below this a launch costs more than the work
 TENSOR_IDS = (1, 2, 3)
 
 
@@ -97,14 +96,23 @@ class Plan:
         cudnn.check(cudnn.library().cudnnBackendExecute(self.handle, self.descriptor, pack))
 
     def milliseconds(self, tensors: tuple[Array, ...], runs: int) -> float:
-        start, end = cupy.cuda.Event(), cupy.cuda.Event()
-        self.run(*tensors)  # loads the engine's code, and keeps the GPU busy while the timed runs are queued
-        start.record()
-        for _ in range(runs):
-            self.run(*tensors)
-        end.record()
-        end.synchronize()
-        return cupy.cuda.get_elapsed_time(start, end) / runs
+        return milliseconds(lambda: self.run(*tensors), runs)
+
+
+def milliseconds(run: Callable[[], None], runs: int) -> float:
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    run()  # loads the code, and keeps the GPU busy while the timed runs are queued
+    start.record()
+    for _ in range(runs):
+        run()
+    end.record()
+    end.synchronize()
+    return cupy.cuda.get_elapsed_time(start, end) / runs
+
+
+def worth_timing(w: Array, y: Array) -> bool:
+    """Below about this many multiplications, a launch costs more than the work."""
+    return y.size * (w.size // len(w)) > 5e8
 
 
 _plans: dict[tuple[Any, ...], Plan] = {}
@@ -115,7 +123,7 @@ def _choose(which: Pass, tensors: tuple[Array, ...], window: Window) -> Plan:
     shapes = tuple(tensor.shape for tensor in tensors)
     operation = describe(which, shapes, y.dtype, window)
     graph = Descriptor(Kind.OPERATIONGRAPH, OPERATIONGRAPH_HANDLE=context.current().cudnn, OPERATIONGRAPH_OPS=operation)
-    count = CANDIDATES if y.size * (w.size // len(w)) > WORTH_TIMING else 1
+    count = CANDIDATES if worth_timing(w, y) else 1
     timed = list(itertools.islice(_working_plans(graph, tensors), count))
     if not timed:
         raise CudnnError(f"cuDNN {cudnn.version()} cannot convolve {y.dtype} {shapes} on this GPU")

@@ -6,12 +6,14 @@ filled out with zeros, and the result is the same.
 """
 
 import functools
+import itertools
 import math
 
 import cupy
 import numpy as np
 
 from stair_core.nn.backend import Array, Ints, Window
+from stair_core.nn.gpu import engines
 from stair_core.nn.gpu.kernel import Kernel, axes
 from stair_core.nn.gpu.rows import RowKernel
 
@@ -78,6 +80,10 @@ class Folding:
         _FOLD.over_rows(folded, x, folded, IN=self.shape[1], **self._constants)
         return folded
 
+    def convolve(self, which: engines.Pass, folded: Array, w: Array, y: Array) -> None:
+        """`engines.convolve` on a folded input and filter. The output is laid out as it would be without folding."""
+        engines.convolve(which, folded, w, y.reshape(len(y), *self.out_size, -1), self.window)
+
     def fold_filter(self, w: Array, dtype: np.dtype) -> Array:
         return _gather(w, self._indices[0], dtype)
 
@@ -119,12 +125,26 @@ def _gather(array: Array, index: Array, dtype: np.dtype) -> Array:
     return result
 
 
-@functools.cache
-def choose_folding(where: object, size: Ints, shape: Ints, window: Window, itemsize: int) -> Folding | None:
-    out, in_c, *_ = shape
-    if in_c % 8 == 0 or in_c > 32:
-        return None
-    together = 2 if out <= 64 and window.out_size(size)[-1] % 2 == 0 else 1
-    wide = widen(window, together)
-    taps = (*wide.stride[:-1], wide.ksize[-1] if in_c * wide.stride[-1] * wide.stride[-2] < 32 else wide.stride[-1])
-    return Folding(size, shape, window, together, taps, -(-math.prod(taps) * in_c // 16) * 16)
+def candidates(size: Ints, shape: Ints, window: Window) -> list[Folding]:
+    """The foldings that are worth timing, the likeliest first.
+
+    cuDNN's engines take channels in tiles of 8 to 64, so these are the best by estimate for each size of tile.
+    """
+    ways = []
+    for together in (1, 2) if window.out_size(size)[-1] % 2 == 0 else (1,):
+        wide = widen(window, together)
+        choices = ({1, min(s, k), k} for k, s in zip(wide.ksize, wide.stride, strict=True))
+        # Pixels along the later axes are nearer in memory, so those are folded first.
+        ways += [(together, taps) for taps in itertools.product(*choices) if list(taps) == sorted(taps)]
+    found = {}
+    for tile, count in ((32, 2), (64, 2), (16, 1), (8, 1)):
+        options = [Folding(size, shape, window, *way, -(-math.prod(way[1]) * shape[1] // tile) * tile) for way in ways]
+        for folding in sorted(options, key=_estimate)[:count]:
+            found[folding.together, folding.taps, folding.channels] = folding
+    return list(found.values())
+
+
+def _estimate(folding: Folding) -> int:
+    """In multiplications. An engine computes 128 output channels at a time; moving an element costs about 300."""
+    out, *others = folding.filter_shape
+    return math.prod((*folding.out_size, max(out, 128), *others)) + 300 * math.prod(folding.size) * folding.channels
