@@ -67,5 +67,5 @@ def _sizes(axes: Axes, survey: Survey) -> None:
 
 def _count_on_x(axes: Axes) -> None:
     axes.set_xlabel("Videos")
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.grid(axis="x")

@@ -49,14 +49,16 @@ def check(
 
     dataset, store = open_dataset(data, lists, split, group_pattern), Cache(cache)
     dataset.refuse_inside(store.root, *filter(None, [figure]))
+    if figure:
+        from stair.checking.figure import draw_statistics
+        from stair.figures.style import figure_format, save_figure
+
+        figure_format(figure)  # a wrong name is refused before hours of decoding
     cores = cpu_count() if workers is None else min(max(workers, 1), cpu_count())
     survey = survey_dataset(dataset, quick, cores)
     click.echo("\n".join(map(printable, describe(survey))))
     click.echo("\n".join(map(printable, describe_cost(survey, full_size_streams(method), store, cores))))
     if figure:
-        from stair.checking.figure import draw_statistics
-        from stair.figures.style import save_figure
-
         save_figure(draw_statistics(survey), figure)
     if not survey.sound:
         sys.exit(1)

@@ -70,10 +70,15 @@ def render(figure: Figure, file_format: str) -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write `figure` in the format that the suffix of `path` names."""
+def figure_format(path: Path) -> str:
     file_format = path.suffix[1:].lower()
     if file_format not in FORMATS:
         raise UsageError(f"cannot tell a figure's format from the name {path}. End it in .png, .pdf or .svg.")
+    return file_format
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write `figure` in the format that the suffix of `path` names."""
+    file_format = figure_format(path)
     with atomic_write(path) as file:
         file.write(render(figure, file_format))

@@ -44,8 +44,7 @@ def open_video(path: Path) -> Iterator["Decoder"]:
             raise VideoError(f"{path} is not a regular file. Name a video file.")
         if not status.st_size:
             raise VideoError(f"{path} is empty. {REPLACE}")
-        # Without `file:`, FFmpeg takes what precedes a colon in the name for a protocol.
-        with av.open(f"file:{path.absolute()}", options=_LIMITS, metadata_errors="replace") as container:
+        with _open(path) as container:
             yield Decoder(path, container)
     except MemoryError:
         raise
@@ -53,6 +52,11 @@ def open_video(path: Path) -> Iterator["Decoder"]:
         raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
     except av.FFmpegError as error:
         raise VideoError(f"{path} is not a video, or is cut off or damaged: {error.strerror}. {REPLACE}") from error
+
+
+def _open(path: Path, **options: str) -> InputContainer:
+    # Without `file:`, FFmpeg takes what precedes a colon in the name for a protocol.
+    return av.open(f"file:{path.absolute()}", options=_LIMITS | options, metadata_errors="replace")
 
 
 class Decoder:
@@ -71,7 +75,6 @@ class Decoder:
         # AVI stores decoding times only. The presentation times that FFmpeg makes up for it are out of order.
         self._is_avi = container.format.name == "avi"
         self._tick = float(self.stream.time_base or 0)
-        self._indexed = len(self.stream.index_entries)  # now, as reading adds entries
         self._others_end = 0.0
         packets = self._demux()
         first = list(itertools.islice(packets, SAMPLED_PACKETS))
@@ -133,10 +136,12 @@ class Decoder:
         """Frames in the decoder's order, with times in seconds. Some that `resample` would drop are left out."""
         codec = self.stream.codec_context
         packets = faults = 0
+        started = False  # a recording may begin between key frames
         time, end = -1 / self.fps, None
         for packet in itertools.chain(self._packets, [None]):
             if packet is not None:
                 packets += 1
+                started |= packet.is_keyframe
                 # At 60 frames/s, a phone's every other frame is one that no other refers to.
                 codec.skip_frame = "NONREF" if self._will_be_dropped(packet, rate) else "DEFAULT"
             try:
@@ -144,7 +149,7 @@ class Decoder:
             except MemoryError:
                 raise
             except av.FFmpegError:
-                faults += end is not None  # a recording may start between key frames
+                faults += started
                 continue
             for frame in decoded:
                 stamp = self._stamp(frame)
@@ -153,7 +158,7 @@ class Decoder:
                 faults += frame.is_corrupt
                 yield frame, time
         if end is None:
-            cause = f"it is damaged, or over the limit of {MAX_SIDE}x{MAX_SIDE} pixels"
+            cause = f"it is cut off, damaged, or over the limit of {MAX_SIDE}x{MAX_SIDE} pixels"
             raise VideoError(f"{self.path} has no frame that decodes: {cause}. {REPLACE}")
         if self._is_cut_off(packets, end):
             stated = f" of {self.seconds:.1f} s" if self.seconds else ""
@@ -168,10 +173,14 @@ class Decoder:
         return is_between_samples((packet.pts - self._first_pts) * self._tick, self.fps, rate)
 
     def _is_cut_off(self, packets: int, end: float) -> bool:
-        if packets <= self._indexed:  # an index of every frame outranks the header
-            return packets < self._indexed - 1
+        if packets < len(self.stream.index_entries) - 1:
+            return True
         # MPEG streams state no length: FFmpeg estimates one, from timestamps that may jump.
         estimated = av.format.Flags.ts_discont.value | av.format.Flags.no_timestamps.value
         if self.seconds is None or self._container.format.flags & estimated:  # type: ignore[operator]
             return False
-        return max(end, self._others_end) < 0.99 * self.seconds - 2 / self.fps
+        if max(end, self._others_end) >= 0.99 * self.seconds - 2 / self.fps:
+            return False
+        # The header is wrong if the file's own index ends here too. FFmpeg indexes what it reads, so read just one.
+        with _open(self.path, probesize="32") as container:
+            return packets < 2 or all(len(stream.index_entries) != packets for stream in container.streams.video)

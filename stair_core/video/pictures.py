@@ -6,6 +6,7 @@ import av
 import numpy as np
 from av.sidedata.sidedata import Type
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
+from numpy.typing import NDArray
 
 from stair_core.streams import FrameSpec, Pixels
 
@@ -30,7 +31,7 @@ class Converter:
     def __call__(self, frame: av.VideoFrame) -> Pixels:
         # Players take untagged HD for BT.709, and swscale would take it for BT.601.
         untagged_hd = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) >= 720
-        pixels = self._reformatter.reformat(
+        pixels: NDArray = self._reformatter.reformat(
             frame,
             self._width,
             self._height,

@@ -100,6 +100,11 @@ def test_cache_inside_the_dataset_is_refused(stair, sound, tmp_path, command):
     assert not (sound / "cache").exists()
 
 
+def test_wrong_figure_name_is_refused_before_the_work(stair, sound, tmp_path):
+    status, out, err = stair("check", sound, "--figure", tmp_path / "figure.gif")
+    assert (status, out) == (2, "") and ".png" in err
+
+
 def test_disk_estimate_is_near_what_the_cache_takes(tmp_path):
     videos = [counting(tmp_path / f"{n}.mp4", 10 + 5 * n, fps=(25, 60)[n % 2]) for n in range(14)]
     cache, stream = Cache(tmp_path / "cache"), FrameSpec(48)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stair_core.streams import FrameSpec
-from stair_core.video import VideoError, probe, read_frames, verify
+from stair_core.video import VideoError, find_videos, probe, read_frames, verify
 from tests.data.videos import counting, encode, numbers, quadrants, silence, yuv_frame
 
 KINDS = {
@@ -23,6 +23,8 @@ KINDS = {
     "plain.avi": {"codec": "mpeg4"},
     "sound.avi": {"codec": "mpeg4", "sound": 2},
     "intra.avi": {"codec": "mjpeg", "pix_fmt": "yuvj420p", "full": True},
+    "h264.avi": {},
+    "intra.mkv": {"codec": "ffv1"},
     "plain.flv": {"codec": "flv"},
 }
 
@@ -46,9 +48,19 @@ def test_cut_off_download(tmp_path, whole, name, preallocated):
     data, path = whole[name], tmp_path / name
     path.write_bytes(data)
     assert numbers(path) == list(range(50))
-    for percent in (30, 50, 70):
+    for percent in (11, 20, 50, 70):
         path.write_bytes(data[: len(data) * percent // 100].ljust(len(data) * preallocated, b"\0"))
         assert_refused(path, "cut off")
+
+
+@pytest.mark.parametrize("preallocated", [False, True])
+@pytest.mark.parametrize("dataset", ["hmdb51", "ucf101"])
+def test_real_videos_that_are_cut_off(tmp_path, real_data, dataset, preallocated):
+    for video in find_videos(real_data / "videos" / dataset):
+        data = video.read_bytes()
+        (tmp_path / "a.avi").write_bytes(data[: len(data) // 2].ljust(len(data) * preallocated, b"\0"))
+        with pytest.raises(VideoError, match="cut off"):
+            verify(tmp_path / "a.avi")
 
 
 @pytest.mark.parametrize("name", ["index-first.mp4", "plain.mkv", "plain.avi"])
