@@ -1,5 +1,6 @@
 """A copy of a video with its timeline written into the picture."""
 
+import bisect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,10 +26,10 @@ def write_captioned(video: Path, segments: Sequence[Segment], target: Path) -> N
 
 
 def _captioned(frames: Iterator[Pixels], fps: float, segments: Sequence[Segment]) -> Iterator[Pixels]:
-    starts, shown = np.array([segment.start for segment in segments]), None
+    starts, shown = [segment.start for segment in segments], None
     with progress_bar("captions", round(segments[-1].end * fps), "frame") as bar:
         for index, frame in enumerate(frames):
-            segment = segments[starts.searchsorted((index + 0.5) / fps, "right") - 1]
+            segment = segments[bisect.bisect(starts, (index + 0.5) / fps) - 1]
             if segment is not shown:
                 text = f"{label(segment.label)}  {segment.probability:.0%}"
                 shown, ink = segment, draw_text(text, round(BAND * min(frame.shape[:2])), frame.shape[1])
@@ -39,7 +40,7 @@ def _captioned(frames: Iterator[Pixels], fps: float, segments: Sequence[Segment]
 @styled()
 def draw_text(text: str, height: int, width: int) -> Pixels:
     """White on black, centred, and made smaller if it would not fit."""
-    canvas = FigureCanvasAgg(Figure(figsize=(width / 64, height / 64), dpi=64, facecolor="black", layout="none"))
+    canvas = FigureCanvasAgg(Figure(figsize=(width / 64, height / 64), dpi=64, facecolor="black"))
     line = canvas.figure.text(0.5, 0.5, text, color="white", size=0.7 * height, ha="center", va="center")
     line.set_fontsize(0.7 * height * min(1, 0.94 * width / line.get_window_extent().width))
     canvas.draw()

@@ -1,5 +1,7 @@
 """The `stair` command."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -31,5 +33,6 @@ def stair() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends 0.4 s of its exit collecting the objects of Numba and Chainer
     with exit_on_error():
         stair(prog_name="stair")

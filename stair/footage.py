@@ -5,6 +5,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from stair_core.errors import StairError, UsageError
@@ -29,6 +30,8 @@ class Footage:
             self.content = Path(video)
             info = probe(self.content)
             self.rate, self.seconds = min(info.fps, highest), info.seconds
+        elif not isinstance(video, Iterable):
+            raise UsageError(f"a video is a path or frames, not {type(video).__name__}")
         elif 0 < fps < math.inf:
             self.rate, self.seconds = min(fps, highest), None
             self.content = resample(((frame, i / fps) for i, frame in enumerate(video)), fps, self.rate)
@@ -42,9 +45,11 @@ class Footage:
                 f"{self.content} lasts {self.seconds:.0f} s, and one label is given to at most {LONGEST_WHOLE} s. "
                 "Use --timeline, or .timeline() in Python."
             )
-        source = live_source(self.content, self.streams, self.gpu)
-        for stream in self.streams:
-            source.count(stream.name)
+        with ExitStack() as on_failure:
+            source = on_failure.enter_context(live_source(self.content, self.streams, self.gpu))
+            for stream in self.streams:
+                source.count(stream.name)
+            on_failure.pop_all()
         return source
 
     def windows(self, length: int, stride: int) -> Iterator["Window"]:

@@ -3,15 +3,17 @@
 import csv
 import io
 import json
+import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tqdm import tqdm
 
-from stair.tables.table import _csv as csv_cell
-from stair.text import printable
+from stair.text import csv_text, printable
 from stair.timeline import Segment, merged
 from stair_core.errors import StairError, UsageError
 from stair_core.launch import progress_bar
@@ -58,9 +60,9 @@ class Output:
             _print(json.dumps({"video": str(video), "timeline": [segment._asdict() for segment in done]}))
         return done
 
-    def _csv(self, row: dict[str, Any]) -> None:
+    def _csv(self, row: dict[str, object]) -> None:
         line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(map(csv_cell, row.values()))
+        csv.writer(line, lineterminator="").writerow(csv_text(v) if isinstance(v, str) else v for v in row.values())
         if not self._has_header:
             _print(",".join(row))
             self._has_header = True
@@ -68,7 +70,8 @@ class Output:
 
 
 def _print(*lines: str) -> None:
-    with tqdm.external_write_mode():
+    # In a terminal the progress bar makes way. In a log file that would repeat it for every line.
+    with tqdm.external_write_mode() if sys.stderr.isatty() else nullcontext():
         print(*map(printable, lines), sep="\n", flush=True)
 
 
@@ -95,7 +98,7 @@ def check_captions(target: Path, videos: Sequence[Path]) -> None:
         raise UsageError(f"--captions takes one video, not {len(videos)}")
     if target.suffix.lower() != ".mp4":
         raise UsageError(f"--captions writes MP4, so its name must end in .mp4: {target}")
-    if target.exists():
+    if os.path.lexists(os.path.realpath(target)):  # as it will be once its folders are made
         raise UsageError(f"{target} exists, and --captions overwrites nothing. Choose another name, or remove it.")
 
 
@@ -128,7 +131,7 @@ def print_timelines(
 
 
 def _with_progress(video: Path, windows: Iterable[Segment]) -> Iterator[Segment]:
-    with progress_bar(printable(video.name), int(probe(video).seconds or 0), "s") as bar:
+    with progress_bar(printable(video.name), math.ceil(probe(video).seconds or 0), "s") as bar:
         for window in windows:
-            bar.update(int(window.end) - bar.n)
+            bar.update(math.ceil(window.end) - bar.n)
             yield window

@@ -10,6 +10,7 @@ import numpy as np
 
 from stair.footage import Footage, Video
 from stair.timeline import Segment, merged
+from stair_core import nn
 from stair_core.classifier import Classifier, Probabilities
 from stair_core.errors import StairError, UsageError
 from stair_core.streams import Source
@@ -65,7 +66,7 @@ class Recogniser:
             except StairError as error:
                 return error
 
-        for source in _ahead(map(read, videos)):
+        for source in self._ahead(map(read, videos)):
             yield source if isinstance(source, StairError) else self._score(source)
 
     def timeline(
@@ -82,7 +83,7 @@ class Recogniser:
         By default a window is the fewest whole clips of the model that last 2 s, and windows overlap by half.
         """
         footage = self._open(video, fps)
-        for part in _ahead(footage.windows(*self._in_frames(window, stride, footage.rate))):
+        for part in self._ahead(footage.windows(*self._in_frames(window, stride, footage.rate))):
             best = self._score(part)
             yield Segment(part.start / footage.rate, part.stop / footage.rate, best.label, best.probability)
 
@@ -91,7 +92,7 @@ class Recogniser:
             if seconds is not None and not 0 < seconds <= LONGEST_WINDOW:
                 raise UsageError(f"the {name} must be above 0 and at most {LONGEST_WINDOW:g} s, not {seconds}")
         clip = max(network.input.frames for network in self.classifier.networks)
-        usual = clip * math.ceil(SHORTEST_DEFAULT_WINDOW * rate / clip - 0.05)  # 30.01 frames/s is 30
+        usual = clip * max(math.ceil(SHORTEST_DEFAULT_WINDOW * rate / clip - 0.05), 1)  # 30.01 frames/s is 30
         length = max(round(window * rate) if window else usual, 2)  # flow needs two frames
         step = max(round(stride * rate), 1) if stride else length // 2
         if step > length:
@@ -108,11 +109,14 @@ class Recogniser:
             raise StairError("the model's scores are not finite: its weights have diverged. Train it with a lower lr.")
         return Prediction(self.classes, probabilities)
 
-
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """The items, each made in another thread while the caller uses the one before."""
-    with ThreadPool(1) as pool:  # unlike an executor's, its thread does not hold up Ctrl-C
-        coming = pool.apply_async(next, (items, None))
-        while (item := coming.get()) is not None:
+    def _ahead(self, items: Iterator[T]) -> Iterator[T]:
+        """The items, each made in another thread while the caller uses the one before."""
+        with ThreadPool(1) as pool:  # unlike an executor's, its thread does not hold up Ctrl-C
             coming = pool.apply_async(next, (items, None))
-            yield item
+            if self.gpu is None:
+                # The first kernel of a process takes half a second to start Numba, so run one while we wait.
+                ones = np.ones((1, 3), np.float32)
+                nn.normalize(np.zeros((1, 2, 2, 2, 3), np.uint8), ones, ones, np.float32)
+            while (item := coming.get()) is not None:
+                coming = pool.apply_async(next, (items, None))
+                yield item

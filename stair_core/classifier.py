@@ -80,7 +80,7 @@ class Network(Classifier):
     def restore(cls, recipe_type: type[Recipe], header: Mapping[str, Any], arrays: Arrays) -> "Network":
         with nn.skip_init():
             network = cls(recipe_type.from_fields(header["recipe"]), [str(name) for name in header["classes"]])
-        load_state(network.link, under("weights", arrays))
+        load_state(network.link, under("weights", arrays), adopt=True)
         network.trained_on = arrays["trained_on"]
         return network
 

@@ -16,8 +16,11 @@ def state_of(target: Any) -> Arrays:
     return serializer.target
 
 
-def load_state(target: Any, arrays: Mapping[str, Any], keep: tuple[str, ...] = ()) -> None:
-    """Fill `target`, except for the entries that start with one of `keep`. Raises ValueError on any misfit."""
+def load_state(target: Any, arrays: Mapping[str, Any], keep: tuple[str, ...] = (), adopt: bool = False) -> None:
+    """Fill `target`, except for the entries that start with one of `keep`. Raises ValueError on any misfit.
+
+    With `adopt`, a link on the CPU takes the arrays themselves for its parameters, which saves a copy of the model.
+    """
     own = state_of(target)
     wanted = {name: array for name, array in own.items() if not name.startswith(keep)}
     if missing := sorted(wanted.keys() - arrays.keys()):
@@ -30,4 +33,7 @@ def load_state(target: Any, arrays: Mapping[str, Any], keep: tuple[str, ...] = (
             raise ValueError(
                 f"{name} is {given.dtype} {given.shape}, and the network needs {array.dtype} {array.shape}"
             )
+    if adopt:
+        for path, param in target.namedparams():
+            param.array = np.require(arrays[path[1:]], param.dtype, "CAW")  # NumPy skips a copy onto itself
     chainer.serializers.NpzDeserializer(own | dict(arrays)).load(target)

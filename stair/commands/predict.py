@@ -1,5 +1,6 @@
 """`stair predict`"""
 
+import importlib
 import sys
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def predict(
     if files:
         resources = Resources(choose_gpus(gpus)[:1])
         say(f"Using {resources}")
+        if not resources.gpus:
+            _import_chainer_without("cupy", "scipy")
         recogniser = stair.load(model, *resources.gpus)
         if timeline:
             print_timelines(recogniser, files, window, stride, captions, output)
@@ -61,3 +64,14 @@ def predict(
             print_predictions(recogniser, files, top or 5, output)
     if output.failed:
         sys.exit(1)
+
+
+def _import_chainer_without(*optional: str) -> None:
+    """Chainer imports each optional library that it finds. These take longer than it does, and go unused here."""
+    hidden = [name for name in optional if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        importlib.import_module("chainer")
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-from stair.text import printable
+from stair.text import csv_text, printable
 
 Cell = str | float | tuple[float, float] | None
 
 DASH = "\N{EN DASH}"
 # An underscore inside a word means nothing in Markdown, and most of STAIR's class names have one.
 MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
-FORMULA_STARTS = ("=", "+", "-", "@")
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # a row's \\ would take these as its options
@@ -112,8 +111,7 @@ def _markdown(text: str) -> str:
 
 def _csv(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        # A spreadsheet would run such a cell as a formula; the apostrophe marks it as text.
-        return "'" * cell.lstrip().startswith(FORMULA_STARTS) + printable(cell)
+        return csv_text(cell)
     return float(f"{cell:.6g}") if isinstance(cell, float) else cell
 
 
