@@ -6,6 +6,9 @@ ones go a block of channels at a time, past tiles that are transformed once.
 """
 
 import functools
+import itertools
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +17,10 @@ from stair_core.nn.backend import Weights, Window
 from stair_core.nn.cpu.arrays import Array, as_volume, empty, volume_window, zeros
 from stair_core.nn.cpu.elementwise import affine
 from stair_core.nn.cpu.filters import contract_filters, expand_filters
-from stair_core.nn.cpu.matrices import Stack, multiply, new_stack
-from stair_core.nn.cpu.plan import Plan, Problem, best_plan
-from stair_core.nn.cpu.threads import each, parallel, shares
+from stair_core.nn.cpu.matrices import Stack, add_into_first, multiply, new_stack
+from stair_core.nn.cpu.plan import CHANNEL_UNIT, Plan, Problem, best_plan
+from stair_core.nn.cpu.simd import ROWS
+from stair_core.nn.cpu.threads import each, parallel, shares, thread_count
 from stair_core.nn.cpu.tiles import ADD, WRITE, Tiling, contract, expand
 
 
@@ -41,7 +45,7 @@ def conv_forward(
     y = empty((len(x), *window.out_size(x.shape[1:-1]), len(w)), x.dtype)
     for index in range(groups):
         group = _Group(x, w, y, plan, index)
-        (group.forward_by_channels if plan.by_channels else group.forward_by_tiles)()
+        (group.forward_by_channels if plan.blocks.by_channels else group.forward_by_tiles)()
     if bias is not None or residual is not None or relu:
         affine(y, y, np.ones(len(w)), np.zeros(len(w)) if bias is None else bias, residual, relu)
     return y, Saved(x, w, plan) if keep else None
@@ -53,7 +57,7 @@ def conv_backward(saved: Saved, gy: Array, need_x: bool, need_w: bool) -> tuple[
     gw = empty(w.shape, x.dtype) if need_w else None
     for index in range(len(w) // plan.problem.outputs):
         group = _Group(x, w, gy, plan, index)
-        (group.backward_by_channels if plan.by_channels else group.backward_by_tiles)(gx, gw)
+        (group.backward_by_channels if plan.blocks.by_channels else group.backward_by_tiles)(gx, gw)
     return gx, None if gw is None else gw.astype(w.dtype, copy=False)
 
 
@@ -65,8 +69,12 @@ def _shift(span: slice, by: int) -> slice:
     return slice(span.start + by, span.stop + by)
 
 
-def _blocks(span: slice, size: int) -> list[slice]:
-    return [slice(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size)]
+def _cut(span: slice, size: int, unit: int) -> list[slice]:
+    """Nearly equal blocks of about `size` at most, in whole units but for the last."""
+    units = -(-_length(span) // unit)
+    count = -(-units // -(-size // unit))
+    edges = [min(span.start + units * i // count * unit, span.stop) for i in range(count + 1)]
+    return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
 class _Group:
@@ -77,41 +85,36 @@ class _Group:
         inputs, outputs = plan.problem.inputs, plan.problem.outputs
         self.inputs, self.first_input = slice(0, inputs), index * inputs  # w counts them from 0 in every group
         self.outputs = slice(index * outputs, (index + 1) * outputs)
-        self.tiles = len(x) * plan.tiles
+        self.tiles = slice(0, len(x) * math.prod(plan.input.tiles))
 
     def forward_by_tiles(self) -> None:
         filters = expand_filters(self.w, self.plan.filter, self.outputs, self.inputs, by_output=False)
 
         def work(share: slice) -> None:
-            for tiles in _blocks(share, self.plan.tile_block):
+            for tiles in self._tile_blocks(share):
                 self._write_outputs(self._input_tiles(tiles, self.inputs), filters, tiles, self.outputs)
 
-        parallel(self.tiles, self.plan.cycles, work)
+        parallel(self.tiles.stop, self.plan.cycles, work)
 
     def forward_by_channels(self) -> None:
-        blocks = _blocks(self.outputs, self.plan.channel_block)
+        def work(tiles: slice, inputs: Stack, outputs: slice) -> None:
+            filters = expand_filters(self.w, self.plan.filter, outputs, self.inputs, by_output=False)
+            self._write_outputs(inputs, filters, tiles, outputs)
 
-        def work(tiles: slice, inputs: Stack, share: slice) -> None:
-            for outputs in blocks[share]:
-                filters = expand_filters(self.w, self.plan.filter, outputs, self.inputs, by_output=False)
-                self._write_outputs(inputs, filters, tiles, outputs)
-
-        for tiles in _blocks(slice(0, self.tiles), self.plan.tile_block):
+        for tiles in self._tile_blocks(self.tiles):
             inputs = self._shared_tiles(self.x, self.plan.input, tiles, _shift(self.inputs, self.first_input))
-            parallel(len(blocks), self.plan.cycles, functools.partial(work, tiles, inputs))
+            self._for_channel_blocks(self.outputs, functools.partial(work, tiles, inputs))
 
     def backward_by_tiles(self, gx: Array | None, gw: Array | None) -> None:
-        plan = self.plan
+        plan, unit = self.plan, 1
         if gx is not None:
             filters = expand_filters(self.w, plan.filter, self.outputs, self.inputs, by_output=True)
-        unit = 1 if gx is None else plan.tiles  # the tiles of one sample overlap, so one thread must add them up
-        parts = shares(self.tiles // unit, 2 * plan.cycles)
+            unit = math.prod(plan.input.tiles)  # the tiles of one sample overlap, so one thread must add them up
+        parts = [slice(s.start * unit, s.stop * unit) for s in shares(self.tiles.stop // unit, 2 * plan.cycles)]
         totals = [self._filter_gradient(f"total {i}", self.inputs) for i in range(len(parts))]
 
         def work(part: int) -> None:
-            for i, tiles in enumerate(
-                _blocks(slice(parts[part].start * unit, parts[part].stop * unit), plan.tile_block)
-            ):
+            for i, tiles in enumerate(self._tile_blocks(parts[part])):
                 outputs = self._stack("outputs", _length(tiles), _length(self.outputs))
                 expand(self.y, plan.output, tiles, self.outputs, outputs)
                 if gw is not None:
@@ -121,27 +124,28 @@ class _Group:
 
         each(work, range(len(parts)))
         if gw is not None:
-            with np.errstate(all="ignore"):  # the padding may hold anything
-                for total in totals[1:]:
-                    np.add(totals[0].data, total.data, out=totals[0].data)
-            contract_filters(gw, plan.filter, self.outputs, self.inputs, totals[0], WRITE)
+            contract_filters(gw, plan.filter, self.outputs, self.inputs, add_into_first(totals), WRITE)
 
     def backward_by_channels(self, gx: Array | None, gw: Array | None) -> None:
-        plan, blocks = self.plan, _blocks(self.inputs, self.plan.channel_block)
+        def work(tiles: slice, outputs: Stack, inputs: slice) -> None:
+            if gw is not None:
+                total = self._filter_gradient("filters", inputs)
+                multiply(total, outputs, self._input_tiles(tiles, inputs), True, False)
+                contract_filters(gw, self.plan.filter, self.outputs, inputs, total, ADD if tiles.start else WRITE)
+            if gx is not None:
+                filters = expand_filters(self.w, self.plan.filter, self.outputs, inputs, by_output=True)
+                self._add_input_gradient(gx, outputs, filters, tiles, inputs)
 
-        def work(tiles: slice, outputs: Stack, share: slice) -> None:
-            for inputs in blocks[share]:
-                if gw is not None:
-                    total = self._filter_gradient("filters", inputs)
-                    multiply(total, outputs, self._input_tiles(tiles, inputs), True, False)
-                    contract_filters(gw, plan.filter, self.outputs, inputs, total, ADD if tiles.start else WRITE)
-                if gx is not None:
-                    filters = expand_filters(self.w, plan.filter, self.outputs, inputs, by_output=True)
-                    self._add_input_gradient(gx, outputs, filters, tiles, inputs)
+        for tiles in self._tile_blocks(self.tiles):
+            outputs = self._shared_tiles(self.y, self.plan.output, tiles, self.outputs)
+            self._for_channel_blocks(self.inputs, functools.partial(work, tiles, outputs))
 
-        for tiles in _blocks(slice(0, self.tiles), plan.tile_block):
-            outputs = self._shared_tiles(self.y, plan.output, tiles, self.outputs)
-            parallel(len(blocks), 2 * plan.cycles, functools.partial(work, tiles, outputs))
+    def _tile_blocks(self, tiles: slice) -> list[slice]:
+        return _cut(tiles, self.plan.blocks.tiles, ROWS)
+
+    def _for_channel_blocks(self, channels: slice, work: Callable[[slice], None]) -> None:
+        blocks = _cut(channels, min(self.plan.blocks.channels, _length(channels) // thread_count() or 1), CHANNEL_UNIT)
+        parallel(len(blocks), self.plan.cycles, lambda share: [work(block) for block in blocks[share]])
 
     def _stack(self, name: str, rows: int, columns: int) -> Stack:
         return new_stack(name, self.plan.filter.points, rows, columns, self.x.dtype)
@@ -155,7 +159,7 @@ class _Group:
         return stack
 
     def _shared_tiles(self, image: Array, tiling: Tiling, tiles: slice, channels: slice) -> Stack:
-        stack = self._stack("shared", _length(tiles), int(np.prod(tiling.phases)) * _length(channels))
+        stack = self._stack("shared", _length(tiles), tiling.phases * _length(channels))
 
         def work(rows: slice) -> None:
             expand(image, tiling, _shift(rows, tiles.start), channels, stack, rows.start)

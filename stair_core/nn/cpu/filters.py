@@ -7,15 +7,16 @@ be several times the size of its weights, and slower to fetch from memory than t
 from typing import Any, NamedTuple
 
 from stair_core.nn.cpu.arrays import Array
-from stair_core.nn.cpu.matrices import Stack, Transform, apply, inner_kernel, new_stack, strips_for
-from stair_core.nn.cpu.simd import at
-from stair_core.nn.cpu.tiles import READ, WRITE
+from stair_core.nn.cpu.matrices import Stack, new_stack
+from stair_core.nn.cpu.simd import SQUARE, at, inner_kernel, prefetch, transpose
+from stair_core.nn.cpu.tiles import ADD, READ, WRITE
+from stair_core.nn.cpu.transforms import Transform, apply, strips_for
 
 
 class Filtering(NamedTuple):
     """Where the taps go."""
 
-    places: Array  # (tap, element, phase) for each tap that ever meets the image
+    places: Array  # rows of tap, element and phase, with a column for each tap that ever meets the image
     elements: int
     phases: int
     points: int
@@ -29,11 +30,11 @@ def expand_filters(weights: Array, filtering: Filtering, outputs: slice, inputs:
     rows, columns = shape if by_output else shape[::-1]
     stack = new_stack("filters", filtering.points, rows, columns, weights.dtype)
     raw = _raw(filtering, stack)
-    if len(filtering.places) < filtering.elements * filtering.phases:
+    if filtering.places.shape[1] < filtering.elements * filtering.phases:
         raw.data.fill(0)
-    _move(_flat(weights), filtering.places, _span(outputs, inputs), raw, by_output, READ)
+    _move(weights, filtering, outputs, inputs, raw, by_output, READ)
     if raw is not stack:
-        _apply(filtering.transform, stack, raw, strips_for(filtering.transform))
+        _apply(filtering.transform, stack, raw, strips_for(filtering.transform, weights.dtype))
     return stack
 
 
@@ -43,14 +44,10 @@ def contract_filters(
     """The adjoint of `expand_filters` by output. The mode is WRITE or ADD."""
     raw = _raw(filtering, stack)
     if raw is not stack:
-        _apply(filtering.adjoint, raw, stack, strips_for(filtering.adjoint))
-    if mode == WRITE and len(filtering.places) < weights[0, 0].size:
+        _apply(filtering.adjoint, raw, stack, strips_for(filtering.adjoint, weights.dtype))
+    if mode == WRITE and filtering.places.shape[1] < weights[0, 0].size:
         weights[outputs, inputs] = 0
-    _move(_flat(weights), filtering.places, _span(outputs, inputs), raw, True, mode)
-
-
-def _flat(weights: Array) -> Array:
-    return weights.reshape(*weights.shape[:2], -1)
+    _move(weights, filtering, outputs, inputs, raw, True, mode)
 
 
 def _raw(filtering: Filtering, stack: Stack) -> Stack:
@@ -59,35 +56,47 @@ def _raw(filtering: Filtering, stack: Stack) -> Stack:
     return new_stack("raw", filtering.elements, stack.rows, stack.columns, stack.data.dtype)
 
 
-def _span(outputs: slice, inputs: slice) -> tuple[int, int, int, int]:
-    return outputs.start, outputs.stop - outputs.start, inputs.start, inputs.stop - inputs.start
-
-
 @inner_kernel
 def _apply(transform: Transform, target: Stack, source: Stack, strips: Array) -> None:
     layout = (target.plane, source.plane, target.rows * target.pitch)
     apply(transform, at(target.data, 0), at(source.data, 0), layout, strips)
 
 
+def _move(
+    weights: Array, filtering: Filtering, outputs: slice, inputs: slice, raw: Stack, by_output: bool, mode: int
+) -> None:
+    block = weights[outputs, inputs]
+    counts, steps = block.shape[:2], (weights[0].size, weights[0, 0].size)
+    taps, elements, phases = filtering.places
+    offsets = elements * raw.plane + phases * counts[1] * (1 if by_output else raw.pitch)
+    order = slice(None, None, 1 if by_output else -1)
+    corner = weights.reshape(-1)[outputs.start * steps[0] + inputs.start * steps[1] :]
+    _move_taps(corner, counts[order], steps[order], taps, offsets, raw, mode)
+
+
 @inner_kernel
-def _move(weights: Array, places: Array, span: Any, raw: Stack, by_output: bool, mode: int) -> None:
-    first_output, outputs, first_input, inputs = span
-    input_step, output_step = weights.shape[2], weights.shape[1] * weights.shape[2]
-    corner = at(weights, first_output * output_step + first_input * input_step)
-    if by_output:
-        rows, row_step, columns, column_step, phase_step = outputs, output_step, inputs, input_step, inputs
-    else:
-        rows, row_step, columns, column_step, phase_step = inputs, input_step, outputs, output_step, inputs * raw.pitch
+def _move_taps(weights: Array, counts: Any, steps: Any, taps: Array, offsets: Array, raw: Stack, mode: int) -> None:
+    (rows, columns), (row_step, step) = counts, steps
+    whole = 0 if mode == ADD else columns - columns % SQUARE
     for row in range(rows):
-        for i in range(len(places)):
-            weight = at(corner, row * row_step + places[i, 0])
-            value = at(raw.data, places[i, 1] * raw.plane + places[i, 2] * phase_step + row * raw.pitch)
-            if mode == READ:
-                for column in range(columns):
-                    value[column] = weight[column * column_step]
-            elif mode == WRITE:
-                for column in range(columns):
-                    weight[column * column_step] = value[column]
-            else:
-                for column in range(columns):
-                    weight[column * column_step] += value[column]
+        filters, values = at(weights, row * row_step), at(raw.data, row * raw.pitch)
+        for column in range(columns):
+            for tap in range(taps[0], taps[-1] + 1, 16):
+                prefetch(at(filters, 4 * row_step + column * step + tap))
+        i = 0
+        while i < len(taps):
+            count, done = 1, 0
+            if i + SQUARE <= len(taps) and taps[i + SQUARE - 1] - taps[i] == SQUARE - 1:
+                count, done = SQUARE, whole
+                for column in range(0, whole, SQUARE):
+                    transpose(
+                        at(filters, column * step + taps[i]), step, at(values, column), at(offsets, i), mode == READ
+                    )
+            for j in range(i, i + count):
+                weight, value = at(filters, taps[j]), at(values, offsets[j])
+                for column in range(done, columns):
+                    if mode == READ:
+                        value[column] = weight[column * step]
+                    else:
+                        weight[column * step] = value[column] + weight[column * step] if mode == ADD else value[column]
+            i += count

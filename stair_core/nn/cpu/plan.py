@@ -14,25 +14,15 @@ from stair_core.nn.backend import Ints, Window
 from stair_core.nn.cpu import winograd
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.filters import Filtering
-from stair_core.nn.cpu.matrices import Transform, kronecker, round_to_vectors
-from stair_core.nn.cpu.simd import ROWS
+from stair_core.nn.cpu.matrices import lanes
 from stair_core.nn.cpu.tiles import Tiling
+from stair_core.nn.cpu.transforms import Transform, make_transform
 from stair_core.nn.cpu.winograd import Scheme
 
-MAX_ERROR = 40  # in multiples of the direct method's rounding error; about 4e-6 of the result in float32
+MAX_ERROR = 85  # in multiples of the direct method's rounding error: up to 1e-5 of the largest output, in float32
 BLOCK_BYTES = 3 << 20  # what one thread makes and uses up at a time
-SHARED_BYTES = 16 << 20  # what is made once for all threads
-
-
-class Problem(NamedTuple):
-    """A convolution in three dimensions. Channels are those of one group."""
-
-    batch: int
-    size: Ints
-    inputs: int
-    outputs: int
-    window: Window
-    dtype: np.dtype[Any]
+SHARED_BYTES = 24 << 20  # what is made once for all threads
+CHANNEL_UNIT = 16  # of float32, a cache line
 
 
 class Axis(NamedTuple):
@@ -45,103 +35,121 @@ class Axis(NamedTuple):
     out_size: int
 
 
+class Problem(NamedTuple):
+    """A convolution in three dimensions. Channels are those of one group."""
+
+    batch: int
+    size: Ints
+    inputs: int
+    outputs: int
+    window: Window
+    dtype: np.dtype[Any]
+
+    def axes(self) -> list[Axis]:
+        axes, out_sizes = [], self.window.out_size(self.size)
+        for size, ksize, stride, pad, out in zip(self.size, *self.window[:3], out_sizes, strict=True):
+            first = min(max(0, pad - (out - 1) * stride), ksize - 1)
+            axes.append(Axis(first, max(1, min(ksize, size + pad) - first), stride, pad - first, out))
+        return axes
+
+
+class Blocks(NamedTuple):
+    by_channels: bool  # whether the filters are too large to transform all at once
+    tiles: int
+    channels: int
+
+
 class Plan(NamedTuple):
     problem: Problem
     input: Tiling
     output: Tiling
     filter: Filtering
-    tiles: int  # in one sample
+    blocks: Blocks
     cycles: float  # a rough time for the forward pass
-    by_channels: bool  # whether the filters outweigh the tiles, and so are the side to cut into small blocks
-    tile_block: int
-    channel_block: int
 
 
 @functools.lru_cache(maxsize=512)
 def best_plan(problem: Problem) -> Plan:
-    candidates = itertools.product(*(winograd.schemes(a.ksize, a.stride, a.out_size) for a in _axes(problem)))
-    accurate = (c for c in candidates if math.prod(winograd.matrices(scheme).error for scheme in c) <= MAX_ERROR)
-    return make_plan(problem, min(accurate, key=functools.partial(_cycles, problem)))
+    axes = problem.axes()
+    candidates = itertools.product(*(winograd.schemes(axis.ksize, axis.stride, axis.out_size) for axis in axes))
+    accurate = (schemes for schemes in candidates if math.prod(map(winograd.error, schemes)) <= MAX_ERROR)
+    return make_plan(problem, min(accurate, key=functools.partial(_cycles, problem, axes)))
 
 
 def make_plan(problem: Problem, schemes: tuple[Scheme, ...]) -> Plan:
-    axes, dtype = _axes(problem), problem.dtype
+    axes = problem.axes()
+    first_tap, ksize, stride, pad, _ = zip(*axes, strict=True)
     outputs, taps, phases = zip(*schemes, strict=True)
-    points = tuple(scheme.points for scheme in schemes)
-    a, g, b, _ = zip(*map(winograd.matrices, schemes), strict=True)
-    tiles = _tiles(axes, schemes)
-    step = tuple(axis.stride * n for axis, n in zip(axes, outputs, strict=True))
-    pad = tuple(axis.pad for axis in axes)
+    points, tiles = tuple(scheme.points for scheme in schemes), _tiles(axes, schemes)
+    step = tuple(s * n for s, n in zip(stride, outputs, strict=True))
 
-    # A tile has a row of inputs and a row of outputs at each point; the filters have one for each input and output.
-    depth, point_bytes = math.prod(phases) * problem.inputs, math.prod(points) * dtype.itemsize
-    by_channels = _by_channels(problem, math.prod(tiles), depth, point_bytes)
-    tile_block = (SHARED_BYTES if by_channels else BLOCK_BYTES) // (point_bytes * (depth + problem.outputs))
-    channel_block = BLOCK_BYTES // (point_bytes * max(depth, math.prod(phases) * problem.outputs))
+    position, *where = _split(ksize, taps, phases)
+    places = np.stack([np.ravel_multi_index(tuple((position.T + first_tap).T), problem.window.ksize), *where])
     return Plan(
         problem,
-        Tiling(tiles, step, pad, points, phases, *_both_ways(b, dtype)),
-        Tiling(tiles, outputs, (0, 0, 0), outputs, (1, 1, 1), *_both_ways([m.T for m in a], dtype)),
-        Filtering(_places(problem, schemes), *map(math.prod, (taps, phases, points)), *_both_ways(g, dtype)),
-        math.prod(tiles),
-        _cycles(problem, schemes),
-        by_channels,
-        min(max(tile_block // ROWS, 8), 512 if by_channels else 32) * ROWS,
-        min(max(channel_block // 16, 1), 4) * 16,
+        _tiling(tiles, step, pad, points, phases, points),
+        _tiling(tiles, outputs, (0, 0, 0), outputs, (1, 1, 1), points),
+        Filtering(places, math.prod(taps), math.prod(phases), math.prod(points), *_both_ways(points, taps)),
+        _blocks(problem, problem.batch * math.prod(tiles), math.prod(points), math.prod(phases)),
+        _cycles(problem, axes, schemes),
     )
 
 
-def _by_channels(problem: Problem, tiles: int, depth: int, point_bytes: int) -> bool:
-    filter_bytes = point_bytes * depth * problem.outputs
-    return filter_bytes > 2 * BLOCK_BYTES and min(problem.inputs, problem.outputs) >= 32
-
-
-@functools.lru_cache(maxsize=1)
-def _axes(problem: Problem) -> tuple[Axis, ...]:
-    axes, window = [], problem.window
-    for size, ksize, stride, pad, out in zip(problem.size, *window[:3], window.out_size(problem.size), strict=True):
-        first = min(max(0, pad - (out - 1) * stride), ksize - 1)
-        axes.append(Axis(first, max(1, min(ksize, size + pad) - first), stride, pad - first, out))
-    return tuple(axes)
-
-
-def _tiles(axes: tuple[Axis, ...], schemes: tuple[Scheme, ...]) -> Ints:
+def _tiles(axes: list[Axis], schemes: tuple[Scheme, ...]) -> Ints:
     return tuple(-(-axis.out_size // scheme.outputs) for axis, scheme in zip(axes, schemes, strict=True))
 
 
-def _both_ways(matrices: Any, dtype: np.dtype[Any]) -> tuple[Transform, Transform]:
-    return kronecker(matrices, dtype), kronecker([matrix.T for matrix in matrices], dtype)
+def _both_ways(points: Ints, elements: Ints) -> tuple[Transform, Transform]:
+    shapes = list(zip(points, elements, strict=True))
+    return make_transform(shapes, transposed=False), make_transform(shapes, transposed=True)
 
 
-def _places(problem: Problem, schemes: tuple[Scheme, ...]) -> Array:
-    axes = _axes(problem)
-    _, taps, phases = zip(*schemes, strict=True)
-    index = np.indices([axis.ksize for axis in axes]).reshape(3, -1)
-    tap = index + np.array([[axis.first_tap] for axis in axes])
-    element, phase = np.divmod(index, np.array(phases)[:, None])
-    columns = zip((tap, element, phase), (problem.window.ksize, taps, phases), strict=True)
-    return np.stack([np.ravel_multi_index(tuple(where), shape) for where, shape in columns], axis=1)
+def _split(extent: Ints, elements: Ints, phases: Ints) -> tuple[Array, Array, Array]:
+    """Every position (3, n) in a box, and its element and phase: on each axis, position = element * phases + phase."""
+    position = np.indices(extent).reshape(3, -1)
+    element, phase = np.divmod(position, np.array(phases)[:, None])
+    return position, np.ravel_multi_index(tuple(element), elements), np.ravel_multi_index(tuple(phase), phases)
 
 
-def _transform_cycles(sizes: list[tuple[int, int]]) -> float:
-    """For one vector of columns, from the (elements, points) on each axis."""
-    count, cycles = math.prod(elements for elements, _ in sizes), 0.0
-    for elements, points in sorted(sizes, key=lambda size: size[1] / size[0]):
+def _tiling(tiles: Ints, step: Ints, pad: Ints, elements: Ints, phases: Ints, points: Ints) -> Tiling:
+    position, *where = _split(tuple(np.multiply(elements, phases)), elements, phases)
+    pixels = np.vstack([position - np.array(pad)[:, None], *where])
+    return Tiling(tiles, step, pixels, phases[2], math.prod(elements), math.prod(phases), *_both_ways(points, elements))
+
+
+def _blocks(problem: Problem, tiles: int, points: int, phases: int) -> Blocks:
+    # At each point, a tile has a row of inputs and a row of outputs, and the filters a matrix from one to the other.
+    depth, column_bytes = phases * problem.inputs, points * problem.dtype.itemsize
+    narrowest, widest = sorted((problem.inputs, problem.outputs))
+    if column_bytes * depth * problem.outputs <= 2 * BLOCK_BYTES or narrowest < 2 * CHANNEL_UNIT:
+        return Blocks(False, min(max(BLOCK_BYTES // (column_bytes * (depth + problem.outputs)), 36), 384), 0)
+    # Every block of channels reads all the tiles again, so many tiles call for wider blocks.
+    units = max(BLOCK_BYTES // (column_bytes * phases * widest * CHANNEL_UNIT), 1 if tiles < 48 else 2)
+    return Blocks(
+        True, max(SHARED_BYTES // (column_bytes * max(depth, problem.outputs)), 48), min(units, 4) * CHANNEL_UNIT
+    )
+
+
+def _transform_cycles(shapes: list[tuple[int, int]]) -> float:
+    """For one vector of columns, from the (points, elements) of each axis, with storing and fetching the points."""
+    count, cycles = math.prod(elements for _, elements in shapes), 0.0
+    for points, elements in sorted(shapes, key=lambda shape: shape[0] / shape[1]):
         count = count // elements * points
-        cycles += count * (elements / 2 + 1) * (points > 1)
-    return cycles
+        cycles += count * (2 + elements / 2) * (points > 1)
+    return cycles + 2 * count
 
 
-def _cycles(problem: Problem, schemes: tuple[Scheme, ...]) -> float:
+def _cycles(problem: Problem, axes: list[Axis], schemes: tuple[Scheme, ...]) -> float:
     """The forward pass on a core that does two vector multiply-adds a cycle. Each gradient costs about the same."""
-    tiles = problem.batch * math.prod(_tiles(_axes(problem), schemes))
+    tiles = problem.batch * math.prod(_tiles(axes, schemes))
     points, phases = math.prod(s.points for s in schemes), math.prod(s.phases for s in schemes)
-    depth, lanes = phases * problem.inputs, round_to_vectors(1, problem.dtype)
-    depth_vectors, output_vectors = -(-depth // lanes), -(-problem.outputs // lanes)
-    traffic = 3.0 * points  # each vector of a stack is stored and fetched again
-    copying = points * (phases // schemes[2].phases * 8 + depth_vectors)
-    inputs = copying + depth_vectors * (_transform_cycles([(s.points, s.points) for s in schemes]) + traffic)
-    outputs = output_vectors * (_transform_cycles([(s.outputs, s.points) for s in schemes]) + traffic)
-    filters = depth * output_vectors * (_transform_cycles([(s.taps, s.points) for s in schemes]) + traffic)
-    products = points * output_vectors * (depth / 2 + 1)
-    return tiles * (inputs + outputs + products) + filters * max(1, tiles / 200) ** 0.5
+    depth, blocks = phases * problem.inputs, _blocks(problem, tiles, points, phases)
+    inputs, outputs = (-(-n // lanes(problem.dtype)) for n in (depth, problem.outputs))  # in vectors
+    copying = points * (12 * phases // schemes[2].phases + 4 * inputs)
+    transforms = inputs * _transform_cycles([(s.points, s.points) for s in schemes])
+    transforms += outputs * _transform_cycles([(s.points, s.outputs) for s in schemes])
+    filters = depth * outputs * _transform_cycles([(s.points, s.taps) for s in schemes])
+    products = max(tiles, 5) * points * outputs * (0.58 * depth + 2)  # fewer rows leave the multipliers idle
+    return (
+        tiles * (copying + transforms) + products + filters * (-(-tiles // blocks.tiles) if blocks.by_channels else 1)
+    )

@@ -13,8 +13,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from stair_core.jit import kernel
+
+Pointer = Any
+
 VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 ROWS = 6  # 6 x 2 vectors of sums, 2 of B and 1 of A fill AVX2's 16 registers
+SQUARE = 8
+
+
+def inner_kernel(function: Any) -> Any:
+    """A kernel that allocates nothing, so needs no reference counts: with threads, those are atomic and slow."""
+    return kernel(function, _nrt=False)
 
 
 @intrinsic
@@ -28,7 +38,7 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     return types.CPointer(base.dtype)(base, types.intp), build
 
 
-class _Emitter:
+class Emitter:
     """Loops and unaligned vector access for one element type."""
 
     def __init__(self, context: Any, builder: Any, dtype: Any) -> None:
@@ -56,6 +66,23 @@ class _Emitter:
         name = f"llvm.fmuladd.v{a.type.count}f{self.bits}"
         function = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
         return self.builder.call(function, [a, b, c])
+
+    def prefetch(self, pointer: Any) -> None:
+        number, address = cgutils.int32_t, self.builder.bitcast(pointer, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        self.builder.call(function, [address, number(0), number(3), number(1)])
+
+    def opaque(self, value: Any) -> Any:
+        """`value`, with its origin hidden from the optimiser. It costs no instruction."""
+        return self.builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)
+
+    def walk(self, pointer: Any, stride: Any, count: int) -> Iterator[Any]:
+        """`count` pointers in one register. LLVM would keep each in its own, and run out."""
+        for _ in range(count):
+            pointer = self.opaque(pointer)
+            yield pointer
+            pointer = self.builder.gep(pointer, [stride])
 
     def counter(self) -> Any:
         return cgutils.alloca_once_value(self.builder, cgutils.intp_t(0))
@@ -85,32 +112,40 @@ class _Emitter:
 
 
 @intrinsic
-def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accumulate: Any) -> Any:
+def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accumulate: Any, ahead: Any) -> Any:
     """C (+)= A B through pointers, for `shape` (m, k, n) with m <= ROWS and n a whole number of vectors.
 
-    `strides` are those of C's rows, A's rows, A's columns and B's rows, in elements.
+    `strides` are those of C's rows, A's rows, A's columns and B's rows, in elements. `ahead` has pairs of a pointer and
+    a number of bytes by which it advances with each step of the innermost loop, prefetching; it is returned advanced.
     """
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        emit = _Emitter(context, builder, c.dtype)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit = Emitter(context, builder, c.dtype)
         m, k, n = cgutils.unpack_tuple(builder, args[3])
-        strides = cgutils.unpack_tuple(builder, args[4])
+        strides, streams = cgutils.unpack_tuple(builder, args[4]), cgutils.alloca_once_value(builder, args[6])
         for rows in range(1, ROWS + 1):
             with builder.if_then(builder.icmp_signed("==", m, m.type(rows))):
                 columns = emit.counter()
                 for lanes in (2 * emit.lanes, emit.lanes):
                     with emit.steps(columns, lanes, n) as column:
-                        c_block, b_block = builder.gep(args[0], [column]), builder.gep(args[2], [column])
-                        _multiply_block(emit, c_block, args[1], b_block, (rows, k, lanes), strides, args[5])
+                        matrices = builder.gep(args[0], [column]), args[1], builder.gep(args[2], [column])
+                        _multiply_block(emit, matrices, (rows, k, lanes), strides, args[5], streams)
+        return builder.load(streams)
 
-    index = types.intp
-    return types.void(c, a, b, types.UniTuple(index, 3), types.UniTuple(index, 4), types.boolean), build
+    return ahead(c, a, b, types.UniTuple(types.intp, 3), types.UniTuple(types.intp, 4), types.boolean, ahead), build
 
 
-def _multiply_block(emit: _Emitter, c: Any, a: Any, b: Any, shape: Any, strides: Any, accumulate: Any) -> None:
-    builder, (rows, k, lanes), (c_row, a_row, a_column, b_row) = emit.builder, shape, strides
+def _multiply_block(emit: Emitter, matrices: Any, shape: Any, strides: Any, accumulate: Any, streams: Any) -> None:
+    builder, (c, a, b), (rows, k, lanes), (c_row, a_row, a_column, b_row) = emit.builder, matrices, shape, strides
     sums = {cgutils.intp_t(row): cgutils.alloca_once_value(builder, emit.zeros(lanes)) for row in range(rows)}
+    for row in sums:
+        emit.prefetch(builder.gep(c, [builder.mul(row, c_row)]))
     with emit.steps(emit.counter(), 1, k) as step:
+        for i in range(streams.allocated_type.count):
+            pointer, advance = (cgutils.gep_inbounds(builder, streams, 0, i, field) for field in (0, 1))
+            emit.prefetch(builder.load(pointer))
+            later = builder.gep(builder.bitcast(builder.load(pointer), cgutils.voidptr_t), [builder.load(advance)])
+            builder.store(builder.bitcast(later, c.type), pointer)
         right = emit.load(b, builder.mul(step, b_row), lanes)
         column = builder.gep(a, [builder.mul(step, a_column)])
         for row, total in sums.items():
@@ -123,23 +158,75 @@ def _multiply_block(emit: _Emitter, c: Any, a: Any, b: Any, shape: Any, strides:
         emit.store(builder.load(total), c, builder.mul(row, c_row))
 
 
-def _run(combine: Any) -> Any:
-    """An intrinsic (target, source, n) that sets target[:n] piece by piece, without memcpy's cost on short runs."""
-
-    @intrinsic
-    def run(_: Any, target: Any, source: Any, n: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            emit = _Emitter(context, builder, target.dtype)
-            done = emit.counter()
-            for lanes in (emit.lanes, emit.lanes // 2, 1):
-                with emit.steps(done, lanes, args[2]) as i:
-                    emit.store(combine(emit, emit.load(args[0], i, lanes), emit.load(args[1], i, lanes)), args[0], i)
-
-        return types.void(target, source, types.intp), build
-
-    return run
+@intrinsic
+def copy_run(_: Any, target: Any, source: Any, n: Any) -> Any:
+    """target[:n] = source[:n], without the cost of calling memcpy."""
+    return types.void(target, source, types.intp), _run(lambda emit, old, new: new, repeatable=True)
 
 
-copy_run = _run(lambda emit, old, new: new)
-add_run = _run(lambda emit, old, new: emit.builder.fadd(old, new))
-clear_run = _run(lambda emit, old, new: emit.zeros(old.type.count))
+@intrinsic
+def clear_run(_: Any, target: Any, n: Any) -> Any:
+    return types.void(target, types.intp), _run(lambda emit, old, new: emit.zeros(old.type.count), repeatable=True)
+
+
+@intrinsic
+def add_run(_: Any, target: Any, source: Any, n: Any) -> Any:
+    return types.void(target, source, types.intp), _run(lambda emit, old, new: emit.builder.fadd(old, new), False)
+
+
+def _run(combine: Any, repeatable: bool) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emit, target, source, n = Emitter(context, builder, signature.args[0].dtype), args[0], args[-2], args[-1]
+        done = emit.counter()
+
+        def piece(i: Any, lanes: int) -> None:
+            emit.store(combine(emit, emit.load(target, i, lanes), emit.load(source, i, lanes)), target, i)
+
+        for lanes in (2 * emit.lanes, emit.lanes, emit.lanes // 2, 1):
+            with emit.steps(done, lanes, n) as i:
+                piece(emit.opaque(i), lanes)  # or LLVM would make this a call of memset
+            if repeatable and lanes > 1:  # one more piece, overlapping the last, finishes the run
+                with builder.if_then(builder.icmp_signed(">=", n, n.type(lanes))):
+                    with builder.if_then(builder.icmp_signed("<", builder.load(done), n)):
+                        piece(builder.sub(n, n.type(lanes)), lanes)
+                    builder.store(n, done)
+
+    return build
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start to fetch a cache line. Any address is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        Emitter(context, builder, pointer.dtype).prefetch(args[0])
+
+    return types.void(pointer), build
+
+
+@intrinsic
+def transpose(_: Any, even: Any, stride: Any, listed: Any, offsets: Any, to_listed: Any) -> Any:
+    """Copy a SQUARE x SQUARE block, transposed, between the rows even[i * stride] and the rows listed[offsets[i]]."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emit, index = Emitter(context, builder, even.dtype), cgutils.intp_t
+        one = [(args[0], builder.mul(args[1], index(i))) for i in range(SQUARE)]
+        other = [(args[2], builder.load(builder.gep(args[3], [index(i)]))) for i in range(SQUARE)]
+        with builder.if_else(args[4]) as branches:
+            for branch, (sources, targets) in zip(branches, ((one, other), (other, one)), strict=True):
+                with branch:
+                    rows = _transposed(builder, [emit.load(*source, SQUARE) for source in sources])
+                    for row, target in zip(rows, targets, strict=True):
+                        emit.store(row, *target)
+
+    return types.void(even, types.intp, listed, offsets, types.boolean), build
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    # Swap the off-diagonal blocks of each size in turn.
+    n, order = len(rows), ir.VectorType(cgutils.int32_t, len(rows))
+    for size in (1 << bit for bit in reversed(range(n.bit_length() - 1))):
+        upper = ir.Constant(order, [n + j - size if j & size else j for j in range(n)])
+        lower = ir.Constant(order, [n + j if j & size else j + size for j in range(n)])
+        rows = [builder.shuffle_vector(rows[i & ~size], rows[i | size], lower if i & size else upper) for i in range(n)]
+    return rows

@@ -32,6 +32,10 @@ def set_threads(n: int) -> None:
     _blas().limit(limits=n)
 
 
+def thread_count() -> int:
+    return _count
+
+
 @functools.cache
 def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")

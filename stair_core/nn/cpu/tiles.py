@@ -1,36 +1,34 @@
 """Moving between images and stacks of transformed tiles: one matrix for each point, with one row for each tile."""
 
+import functools
 from typing import Any, NamedTuple
 
-from stair_core.nn.cpu.arrays import Array, as_volume
-from stair_core.nn.cpu.matrices import (
-    STRIP,
-    Pointer,
-    Stack,
-    Transform,
-    Triple,
-    apply,
-    inner_kernel,
-    new_stack,
-    strips_for,
-)
-from stair_core.nn.cpu.simd import add_run, at, clear_run, copy_run
+import numpy as np
 
+from stair_core.jit import kernel
+from stair_core.nn.backend import Ints
+from stair_core.nn.cpu.arrays import Array, as_volume
+from stair_core.nn.cpu.matrices import Stack, new_stack
+from stair_core.nn.cpu.simd import Pointer, add_run, at, clear_run, copy_run, inner_kernel, prefetch
+from stair_core.nn.cpu.threads import scratch
+from stair_core.nn.cpu.transforms import Transform, apply, strips_for
+
+TOGETHER = 128  # narrow tiles go through the transform side by side, in about so many columns
 READ, WRITE, ADD = range(3)
 
 
 class Tiling(NamedTuple):
     """How images (N, Z, Y, X, C) are cut into tiles, which are numbered through the batch.
 
-    On each axis, phase f of element j of tile t is the pixel t * step - pad + j * phases + f; zero if outside.
-    A tile's row holds (phases..., channels).
+    Pixels outside the image count as zero. A tile has a row of (phases, channels) for each of its elements.
     """
 
-    tiles: Triple
-    step: Triple
-    pad: Triple
-    elements: Triple
-    phases: Triple
+    tiles: Ints
+    step: Ints
+    pixels: Array  # rows of z, y, x, element and phase, with a column for each pixel of the first tile
+    run: int  # how many of these in a row have the same element, and neighbouring phases
+    elements: int
+    phases: int
     transform: Transform  # from elements to points
     adjoint: Transform
 
@@ -48,74 +46,87 @@ def contract(image: Array, tiling: Tiling, tiles: slice, channels: slice, stack:
 def _run(
     image: Array, tiling: Tiling, transform: Transform, tiles: slice, channels: slice, stack: Stack, row: int, mode: int
 ) -> None:
-    # Narrow tiles go through the transform several at a time.
-    count, together = tiling.elements[0] * tiling.elements[1] * tiling.elements[2], max(1, STRIP // stack.pitch)
-    raw = new_stack("raw", count, together, stack.columns, image.dtype)
+    raw = new_stack("raw", tiling.elements, max(1, TOGETHER // stack.pitch), stack.columns, image.dtype)
     span = (tiles.start, tiles.stop, channels.start, channels.stop)
-    _convert(as_volume(image), tiling[:5], transform, span, stack, row, raw, strips_for(transform), mode)
+    runs = scratch("runs", 5 * tiling.pixels.shape[1], np.intp).reshape(-1, 5)
+    _convert(
+        as_volume(image), tiling[:4], transform, span, stack, row, raw, (runs, strips_for(transform, image.dtype)), mode
+    )
 
 
 @inner_kernel
 def _convert(
-    image: Array,
-    grid: Any,
-    transform: Transform,
-    span: Any,
-    stack: Stack,
-    row: int,
-    raw: Stack,
-    strips: Array,
-    mode: int,
+    image: Array, grid: Any, transform: Transform, span: Any, stack: Stack, row: int, raw: Stack, space: Any, mode: int
 ) -> None:
+    (tiles, step, pixels, run), (runs, strips), (_, depth, height, length, channels) = grid, space, image.shape
     first, last, channel, width = span[0], span[1], span[2], span[3] - span[2]
+    run = run if width == channels else 1
+    count = pixels.shape[1] // run
+    for i in range(count):
+        z, y, x = pixels[0, i * run], pixels[1, i * run], pixels[2, i * run]
+        runs[i, 0] = ((z * height + y) * length + x) * channels
+        runs[i, 1] = pixels[3, i * run] * raw.plane + pixels[4, i * run] * width
+        runs[i, 2], runs[i, 3], runs[i, 4] = z, y, x
     direct = len(transform.passes) == 0
     for start in range(first, last, raw.rows):
-        count = min(raw.rows, last - start)
+        together = min(raw.rows, last - start)
         points = at(stack.data, (row + start - first) * stack.pitch)
         elements = points if direct else at(raw.data, 0)
-        columns = (count - 1) * stack.pitch + stack.padded
+        columns = (together - 1) * stack.pitch + stack.padded
         if mode != READ and not direct:
             apply(transform, elements, points, (raw.plane, stack.plane, columns), strips)
-        for i in range(count):
-            _move_tile(image, grid, start + i, channel, width, at(elements, i * stack.pitch), raw.plane, mode)
+        for i in range(together):
+            rest, x = divmod(start + i, tiles[2])
+            rest, y = divmod(rest, tiles[1])
+            sample, z = divmod(rest, tiles[0])
+            z, y, x = z * step[0], y * step[1], x * step[2]
+            corner = at(image, (((sample * depth + z) * height + y) * length + x) * channels + channel)
+            bounds = (-z, depth - z, -y, height - y, -x, length - x)
+            _move_tile(
+                corner,
+                at(elements, i * stack.pitch),
+                at(runs, 0),
+                (count, run, width, step[2] * channels),
+                bounds,
+                mode,
+            )
         if mode == READ and not direct:
             apply(transform, points, elements, (stack.plane, raw.plane, columns), strips)
 
 
 @inner_kernel
-def _move_tile(
-    image: Array, grid: Any, tile: int, channel: int, width: int, row: Pointer, plane: int, mode: int
-) -> None:
-    tiles, step, pad, (nz, ny, nx), (fz, fy, fx) = grid
-    _, depth, height, length, channels = image.shape
-    tile, tx = divmod(tile, tiles[2])
-    tile, ty = divmod(tile, tiles[1])
-    sample, tz = divmod(tile, tiles[0])
-    z0, y0, x0 = tz * step[0] - pad[0], ty * step[1] - pad[1], tx * step[2] - pad[2]
-    # With all the channels and no padding, the phases along x are one run of memory.
-    merged = width == channels and x0 >= 0 and x0 + nx * fx <= length
-    pixels = fx if merged else 1
-    for jz in range(nz):
-        for pz in range(fz):
-            z = z0 + jz * fz + pz
-            for jy in range(ny):
-                for py in range(fy):
-                    y = y0 + jy * fy + py
-                    limit = length if 0 <= z < depth and 0 <= y < height else 0
-                    line = at(image, ((sample * depth + z) * height + y) * length * channels + channel)
-                    cell = at(row, (jz * ny + jy) * nx * plane + (pz * fy + py) * fx * width)
-                    for jx in range(nx):
-                        px = 0
-                        while px < fx:
-                            x = x0 + jx * fx + px
-                            pixel, value = at(line, x * channels), at(cell, jx * plane + px * width)
-                            if not 0 <= x < limit:
-                                if mode == READ:
-                                    clear_run(value, value, pixels * width)
-                            elif mode == READ:
-                                copy_run(value, pixel, pixels * width)
-                            elif mode == WRITE:
-                                copy_run(pixel, value, pixels * width)
-                            else:
-                                add_run(pixel, value, pixels * width)
-                            px += pixels
+def _move_tile(corner: Pointer, row: Pointer, runs: Pointer, sizes: Ints, bounds: Ints, mode: int) -> None:
+    """Each run has its offsets from `corner` and from `row`, and its z, y and x, which are valid within `bounds`."""
+    (count, run, width, ahead), (z0, z1, y0, y1, x0, x1) = sizes, bounds
+    last = at(runs, 5 * (count - 1))
+    if runs[2] >= z0 and runs[3] >= y0 and runs[4] >= x0 and last[2] < z1 and last[3] < y1 and last[4] + run <= x1:
+        for i in range(count):
+            _move_run(at(corner, runs[5 * i]), at(row, runs[5 * i + 1]), run * width, ahead, mode)
+        return
+    for i in range(count):
+        entry = at(runs, 5 * i)
+        start, stop = max(x0 - entry[4], 0), min(x1 - entry[4], run)
+        if not (z0 <= entry[2] < z1 and y0 <= entry[3] < y1):
+            stop = 0
+        if mode == READ and stop - start < run:
+            clear_run(at(row, entry[1]), run * width)
+        if start < stop:
+            _move_run(
+                at(corner, entry[0] + start * width),
+                at(row, entry[1] + start * width),
+                (stop - start) * width,
+                ahead,
+                mode,
+            )
+
+
+@functools.partial(kernel, inline="always")
+def _move_run(pixels: Pointer, values: Pointer, n: int, ahead: int, mode: int) -> None:
+    for i in range(0, n, 16):
+        prefetch(at(pixels, ahead + i))
+    if mode == READ:
+        copy_run(values, pixels, n)
+    elif mode == WRITE:
+        copy_run(pixels, values, n)
+    else:
+        add_run(pixels, values, n)
