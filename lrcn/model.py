@@ -76,7 +76,8 @@ class LRCN(chainer.Chain):
         with self.init_scope():
             self.cnn = AlexNet(size, VARIANTS[variant], width)
             self.drop6 = nn.Dropout(dropout[0], salt=6)
-            self.lstm = nn.LSTM(self.cnn.out_size, hidden)
+            # Donahue's range, which keeps the gates from saturating on a pretrained fc6; wider for a narrow net.
+            self.lstm = nn.LSTM(self.cnn.out_size, hidden, initialW=chainer.initializers.Uniform(0.01 / width))
             self.drop7 = nn.Dropout(dropout[1], salt=7)
             self.fc = nn.Linear(hidden, n_classes, initialW=chainer.initializers.Normal(0.01))
 

@@ -137,11 +137,11 @@ class Linear(Layer):
 class LSTM(Layer):
     """(N, T, F) -> the last hidden state (N, H), with the parameters of `chainer.links.LSTM`."""
 
-    def __init__(self, in_size: int, out_size: int) -> None:
+    def __init__(self, in_size: int, out_size: int, initialW: Any = None) -> None:
         super().__init__()
         with self.init_scope():
-            self.upward = Linear(in_size, 4 * out_size)
-            self.lateral = _Matrix((4 * out_size, out_size), None)
+            self.upward = Linear(in_size, 4 * out_size, initialW=initialW)
+            self.lateral = _Matrix((4 * out_size, out_size), initialW)
         self.upward.b.array[2::4] = 1  # the forget gates
 
     def forward(self, x: Variable) -> Variable:
