@@ -82,8 +82,8 @@ def _compile(code, name):
 
 def _argument(value):
     """As CuPy passes it."""
-    if value is None or isinstance(value, np.ndarray):
-        return ctypes.c_void_p(None if value is None else value.ctypes.data), "P"
+    if value is kernel.NULL or isinstance(value, np.ndarray):
+        return ctypes.c_void_p(None if value is kernel.NULL else value.ctypes.data), "P"
     ctype, code = {int: (ctypes.c_int64, "q"), float: (ctypes.c_double, "d"), np.float32: (ctypes.c_float, "f")}[
         type(value)
     ]

@@ -13,7 +13,7 @@ from stair_core.nn.backend import Array, Ints, Window
 from stair_core.nn.gpu import context, cudnn
 from stair_core.nn.gpu.cudnn import Constant, CudnnError, Descriptor, Kind
 
-CANDIDATES = 12  # how many of the engines that cuDNN's heuristics rank first are timed
+CANDIDATES = 10  # how many of the engines that cuDNN's heuristics rank first are timed
 TENSOR_IDS = (1, 2, 3)
 
 
@@ -138,7 +138,9 @@ def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tu
     for mode in (Constant.HEUR_MODE_A, Constant.HEUR_MODE_FALLBACK):
         found = False
         heuristics = Descriptor(Kind.ENGINEHEUR, ENGINEHEUR_OPERATION_GRAPH=graph, ENGINEHEUR_MODE=mode)
-        for config in filter(_acceptable, heuristics.descriptors("ENGINEHEUR_RESULTS", Kind.ENGINECFG, 64)):
+        for config in heuristics.descriptors("ENGINEHEUR_RESULTS", Kind.ENGINECFG, 64):
+            if not _acceptable(config, worth_timing(*tensors[1:]) or mode == Constant.HEUR_MODE_FALLBACK):
+                continue
             try:  # the heuristics also list engines that turn out not to support the problem
                 plan = Plan(config)
                 if plan.workspace <= most_workspace:
@@ -150,9 +152,9 @@ def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tu
             return
 
 
-def _acceptable(config: Descriptor) -> bool:
-    """Whether the engine keeps the precision that was asked for, and needs no seconds of compiling."""
+def _acceptable(config: Descriptor, may_compile: bool) -> bool:
+    """Whether the engine keeps its inputs' precision, and does not spend a second compiling where that is wasted."""
     (engine,) = config.descriptors("ENGINECFG_ENGINE", Kind.ENGINE, 1)
-    lossy = {Constant.NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, Constant.NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}
-    compiles = Constant.BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.numbers("ENGINE_BEHAVIOR_NOTE", 16)
-    return not compiles and lossy.isdisjoint(engine.numbers("ENGINE_NUMERICAL_NOTE", 16))
+    if Constant.NUMERICAL_NOTE_DOWN_CONVERT_INPUTS in engine.numbers("ENGINE_NUMERICAL_NOTE", 16):
+        return False
+    return may_compile or Constant.BEHAVIOR_NOTE_RUNTIME_COMPILATION not in engine.numbers("ENGINE_BEHAVIOR_NOTE", 16)

@@ -10,6 +10,7 @@ import numpy as np
 from stair_core.nn.backend import Array, Ints
 
 THREADS = 256  # in a block, at most
+NULL = np.uint64(0)  # CuPy would pass None as an argument without an address, not as a null pointer
 
 # Python's ints and floats arrive as `int64` and `double`, and None as a null pointer. Arithmetic is in float32 whatever
 # the arrays hold. `half` is our own, because compiling cuda_fp16.h would take longer than the kernel.
@@ -63,7 +64,7 @@ class Kernel:
         return "\n".join([f"#define THREADS {THREADS}", PRELUDE, *lines, self.source])
 
     def __call__(self, grid: Ints, block: Ints, *arguments: Any, **constants: Any) -> None:
-        compiled(self, **constants)(grid, block, arguments)
+        compiled(self, **constants)(grid, block, tuple([NULL if value is None else value for value in arguments]))
 
     def over(self, threads: int, *arguments: Any, **constants: Any) -> None:
         """Launch at least this many threads, numbered by THREAD_INDEX."""
