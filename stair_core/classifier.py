@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Probabilities = NDArray[np.float32]
 
+CPU_CROP_PIXELS = 2**20  # of the crops that a CPU scores at once: 20 at full size, where 50 take 0.4 GB more
+
 
 def log_softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
     shifted = logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)
@@ -137,6 +139,8 @@ class Network(Classifier):
     def test_batches(self, source: Source) -> list[list[View]]:
         """A video's test views, in batches that hold no other video: so nothing else can change its score."""
         views, size = self.recipe.test_views(source), self.recipe.test_batch
+        if self.link.xp is np and self.recipe.test_size > self.recipe.size:
+            size = min(size, max(CPU_CROP_PIXELS // (10 * self.recipe.size**2), 1))
         return [views[i : i + size] for i in range(0, len(views), size)]
 
     def score_views(self, source: Source) -> Probabilities:

@@ -35,5 +35,5 @@ def load_state(target: Any, arrays: Mapping[str, Any], keep: tuple[str, ...] = (
             )
     if adopt:
         for path, param in target.namedparams():
-            param.array = np.require(arrays[path[1:]], param.dtype, "CAW")  # NumPy skips a copy onto itself
+            param.array = np.require(arrays[path[1:]], param.dtype, ["C", "W"])  # so not copied below
     chainer.serializers.NpzDeserializer(own | dict(arrays)).load(target)
