@@ -10,7 +10,6 @@ import numpy as np
 
 from stair.footage import Footage, Video
 from stair.timeline import Segment, merged
-from stair_core import nn
 from stair_core.classifier import Classifier, Probabilities
 from stair_core.errors import StairError, UsageError
 from stair_core.streams import Source
@@ -111,12 +110,14 @@ class Recogniser:
 
     def _ahead(self, items: Iterator[T]) -> Iterator[T]:
         """The items, each made in another thread while the caller uses the one before."""
+        if self.gpu is None:
+            from stair_core.nn import cpu  # now, since flow imports Numba too, and two threads at it can deadlock
         with ThreadPool(1) as pool:  # unlike an executor's, its thread does not hold up Ctrl-C
             coming = pool.apply_async(next, (items, None))
             if self.gpu is None:
                 # The first kernel of a process takes half a second to start Numba, so run one while we wait.
                 ones = np.ones((1, 3), np.float32)
-                nn.normalize(np.zeros((1, 2, 2, 2, 3), np.uint8), ones, ones, np.float32)
+                cpu.normalize(np.zeros((1, 2, 2, 2, 3), np.uint8), ones, ones, np.float32)
             while (item := coming.get()) is not None:
                 coming = pool.apply_async(next, (items, None))
                 yield item
