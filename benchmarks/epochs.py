@@ -65,16 +65,7 @@ class TorchClips:
         return self.count
 
     def __getitem__(self, i: int):
-        import torch
-
-        pixels, flipped = self.files.pixels(i % len(self.files.shapes), i)
-        x = torch.from_numpy(pixels).float()
-        if self.files.is_flow:
-            x -= x.mean((1, 2), keepdim=True)
-            if flipped:
-                x[::2].neg_()
-            return x, i % CLASSES
-        return x.sub_(114).div_(38), i % CLASSES
+        return self.files.tensor(i % len(self.files.shapes), i), i % CLASSES
 
 
 def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> float:

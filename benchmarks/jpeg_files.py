@@ -68,3 +68,16 @@ class JpegFiles:
                 picture = picture.resize((size, size), Image.Resampling.BILINEAR)
                 pictures.append(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else picture)
         return np.stack(pictures), view.flip
+
+    def tensor(self, number: int, seed: int):
+        """The view normalised, as a PyTorch worker hands it over."""
+        import torch
+
+        pixels, flipped = self.pixels(number, seed)
+        x = torch.from_numpy(pixels).float()
+        if not self.is_flow:
+            return x.sub_(114).div_(38)
+        x -= x.mean((1, 2), keepdim=True)
+        if flipped:
+            x[::2].neg_()
+        return x.mul_(0.04)

@@ -1,19 +1,25 @@
-"""Training views a second on one core, from files to uint8 pixels: our cache against JPEG files through PIL."""
+"""Training views a second on one core: our cache against JPEG files through PIL, with the same augmentation.
+
+Our workers stop at uint8 pixels. PIL is timed to that point, and also to the normalised floats that PyTorch's workers
+usually make.
+"""
 
 import argparse
-import statistics
+import functools
 import tempfile
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
 from stair.recipes import RECIPES
 from stair_core.cache import Cache
 from stair_core.devices import Resources
 from stair_core.loader import read_views
+from stair_core.recipe import Recipe
 
 CASES = {
     "resnet3d, 30 frames": RECIPES["resnet3d"],
@@ -24,6 +30,11 @@ CASES = {
 }
 
 
+def our_view(recipe: Recipe, cache: Cache, videos: list[Path], number: int, seed: int) -> None:
+    with cache.source(videos[number], [recipe.input.stream]) as source:
+        read_views(recipe, source, [recipe.train_view(source, np.random.default_rng(seed))], recipe.size)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_videos_option(parser)
@@ -32,28 +43,25 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     videos = videos_in(args.videos)
     cv2.setNumThreads(0)
-    print("| Views a second and core | Ours | PIL | Ratio |\n|---|--:|--:|--:|")
+    torch.set_num_threads(1)
+    print(
+        "| Views a second and core | Ours | PIL, to uint8 | Ratio | PIL, to floats | Ratio |\n|---|--:|--:|--:|--:|--:|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Path(scratch, "cache"))
         for name in args.cases:
             recipe = CASES[name]
-            streams = [recipe.input.stream]
-            cache.fill(videos, streams, Resources())
+            cache.fill(videos, [recipe.input.stream], Resources())
             files = JpegFiles(recipe, videos, cache, Path(scratch, "files"))
-            rounds = []
-            for first in range(0, 3 * args.views, args.views):
-                seeds = range(first, first + args.views)
+            sides = (functools.partial(our_view, recipe, cache, videos), files.pixels, files.tensor)
+            seconds = np.zeros((3, len(sides)))
+            for turn, side in np.ndindex(seconds.shape):
                 start = time.process_time()
-                for seed in seeds:
-                    with cache.source(videos[seed % len(videos)], streams) as source:
-                        view = recipe.train_view(source, np.random.default_rng(seed))
-                        read_views(recipe, source, [view], recipe.size)
-                middle = time.process_time()
-                for seed in seeds:
-                    files.pixels(seed % len(videos), seed)
-                rounds.append((middle - start, time.process_time() - middle))
-            ours, theirs = (args.views / statistics.mean(side) for side in zip(*rounds, strict=True))
-            print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |", flush=True)
+                for seed in range(turn * args.views, (turn + 1) * args.views):
+                    sides[side](seed % len(videos), seed)
+                seconds[turn, side] = time.process_time() - start
+            ours, *theirs = args.views / seconds.mean(axis=0)
+            print(f"| {name} | {ours:.0f} |", *(f"{rate:.0f} | {ours / rate:.2f} |" for rate in theirs), flush=True)
 
 
 if __name__ == "__main__":

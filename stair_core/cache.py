@@ -20,7 +20,7 @@ from stair_core.errors import StairError
 from stair_core.files import PARTIAL_SUFFIX, atomic_write, user_cache_dir
 from stair_core.launch import say
 from stair_core.pack import Pack, pack_writer
-from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Source, Stream, stream_key
+from stair_core.streams import MAX_SIDE, Crop, FrameSpec, Pixels, Size, Source, Stream, stream_key
 
 # pathlib would triple the time that a large warm cache takes to check.
 # ruff: noqa: PTH100, PTH108, PTH116, PTH208
@@ -205,9 +205,17 @@ class _CachedSource(Source):
         raise self._pack(name).damaged("it declares an impossible frame size")
 
     def _decode(self, name: str, index: int, reduce: int) -> Pixels:
+        return self._decoded(name, index, partial(self._streams[name].decode, reduce=reduce))
+
+    def cropped_frame(self, index: int, crop: Crop, reduce: int = 1) -> Pixels:
+        return self._decoded(
+            "frames", index, partial(self._streams["frames"].frames.decode_crop, crop=crop, reduce=reduce)
+        )
+
+    def _decoded(self, name: str, index: int, decode: Callable[[bytes], Pixels]) -> Pixels:
         pack = self._pack(name)
         try:
-            return self._streams[name].decode(pack[index], reduce)
+            return decode(pack[index])
         except ValueError as error:
             raise pack.damaged(f"record {index} does not decode ({error})") from None
 

@@ -18,10 +18,12 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
+from stair_core import jpeg
 from stair_core.errors import UsageError
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
+Crop = tuple[slice, slice]  # rows, columns
 
 MAX_SIDE = 8192  # of a frame, as coded and as scaled
 
@@ -71,9 +73,7 @@ class FrameSpec:
         return max(1, round(height * scale)), max(1, round(width * scale))
 
     def encode(self, frames: Iterable[Pixels], gpu: int | None = None) -> Iterator[bytes]:
-        # Video is 4:2:0 already. Full chroma would take a third longer to decode, for 0.6 dB.
-        for frame in frames:
-            yield simplejpeg.encode_jpeg(frame, self.quality, colorsubsampling="420", fastdct=False)
+        return (jpeg.encode(frame, self.quality) for frame in frames)
 
     def decode(self, record: bytes, reduce: int = 1) -> Pixels:
         """(H, W, 3), with both sides divided by `reduce` (1, 2 or 4) and rounded up."""
@@ -82,6 +82,13 @@ class FrameSpec:
             raise ValueError(f"a frame of {width}x{height} is over the limit of {MAX_SIDE} pixels a side")
         smallest = {"min_height": -(-height // reduce), "min_width": -(-width // reduce)} if reduce > 1 else {}
         return simplejpeg.decode_jpeg(record, fastupsample=True, **smallest)
+
+    def decode_crop(self, record: bytes, crop: Crop, reduce: int = 1) -> Pixels:
+        """`decode(record, reduce)[crop]`, without decoding the rest."""
+        rows, columns = crop
+        part, y, x = jpeg.cut(record, *(edge * reduce for edge in (rows.start, rows.stop, columns.start, columns.stop)))
+        y, x = y // reduce, x // reduce
+        return self.decode(part, reduce)[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
 
 
 @functools.cache
@@ -108,6 +115,10 @@ class Source(ABC):
     def frames(self, indices: Iterable[int], reduce: int = 1) -> Sequence[Pixels]:
         """Each (H, W, 3), at 1/`reduce` scale. A repeated index gives the same array again."""
         return self._read("frames", indices, reduce)
+
+    def cropped_frame(self, index: int, crop: Crop, reduce: int = 1) -> Pixels:
+        """The same pixels as `frames([index], reduce)[0][crop]`; a cached source has them for less work."""
+        return self._decode("frames", index, reduce)[crop]
 
     def flow(self, indices: Iterable[int]) -> Sequence[Pixels]:
         """Each (2, H, W): dx then dy, quantised."""

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.streams import FrameSpec, Source, Stream
+from stair_core.streams import Crop, FrameSpec, Source, Stream
 
 Triple = tuple[float, float, float]
 
@@ -21,7 +21,7 @@ class Box(NamedTuple):
     height: float = 1.0
     width: float = 1.0
 
-    def slices(self, height: int, width: int) -> tuple[slice, slice]:
+    def slices(self, height: int, width: int) -> Crop:
         rows, columns = max(1, round(self.height * height)), max(1, round(self.width * width))
         top, left = min(round(self.top * height), height - rows), min(round(self.left * width), width - columns)
         return slice(top, top + rows), slice(left, left + columns)
@@ -32,6 +32,8 @@ class View(NamedTuple):
     box: Box = Box()
     flip: bool = False
     tint: Triple = (0.0, 0.0, 0.0)  # added to R, G and B
+    pace: float = 1.0  # frames of the video for each of the view's, in inputs that can vary it
+    gain: float = 1.0  # on the length of flow vectors, likewise
 
 
 def placed(height: float, width: float, down: float = 0.5, across: float = 0.5) -> Box:
@@ -64,8 +66,8 @@ def strided_starts(count: int, length: int, stride: int) -> range:
     return range(0, max(count - length, 0) + 1, stride)
 
 
-def crop_into(out: NDArray[np.uint8], image: NDArray[np.uint8], crop: tuple[slice, slice], flip: bool) -> None:
-    cv2.resize(image[crop], (out.shape[1], out.shape[0]), dst=out)
+def resize_into(out: NDArray[np.uint8], image: NDArray[np.uint8], flip: bool) -> None:
+    cv2.resize(image, (out.shape[1], out.shape[0]), dst=out)
     if flip:
         cv2.flip(out, 1, dst=out)
 
@@ -125,9 +127,10 @@ class RgbClip(Input):
         height, width = source.size("frames")
         # libjpeg decodes at 1/2 or 1/4 scale for less work, and averages as it does so.
         shrink = min(view.box.height * height, view.box.width * width) / pixels.shape[1]
-        frames = source.frames(self.indices(source, view), reduce=4 if shrink >= 4 else 2 if shrink >= 2 else 1)
-        crop = view.box.slices(*frames[0].shape[:2])
-        for out, frame in zip(pixels, frames, strict=True):
-            crop_into(out, frame, crop, view.flip)
+        reduce = 4 if shrink >= 4 else 2 if shrink >= 2 else 1
+        crop = view.box.slices(-(-height // reduce), -(-width // reduce))
+        # One frame at a time stays in the processor's cache, and takes no fresh pages from the system.
+        for out, index in zip(pixels, self.indices(source, view), strict=True):
+            resize_into(out, source.cropped_frame(index, crop, reduce), view.flip)
         affine[0] = np.reciprocal(self.std)
         affine[1] = np.subtract(view.tint, self.mean) * affine[0]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from flow.spec import FlowSpec
 from stair_core.streams import Source
-from stair_core.views import Input, RgbClip, Triple, View, crop_into
+from stair_core.views import Input, RgbClip, Triple, View, resize_into
 
 # The principal components of ImageNet's colours (columns), and their standard deviations for RGB in 0..1.
 COLOUR_AXES = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
@@ -43,17 +43,18 @@ class FlowStack(Input):
         return (2 * self.length, size, size)
 
     def read(self, source: Source, view: View, pixels: NDArray[np.uint8], affine: NDArray[np.float32]) -> None:
-        planes = [plane for field in source.flow(self.indices(source, view)) for plane in field]
-        height, width = planes[0].shape
+        height, width = source.size("flow")
         crop = view.box.slices(height, width)
-        for out, plane in zip(pixels, planes, strict=True):
-            crop_into(out, plane, crop, view.flip)
+        planes = (plane for index in self.indices(source, view) for plane in source.flow([index])[0])
+        for channel, plane in enumerate(planes):
+            resize_into(pixels[channel], plane[crop], view.flip)
+            affine[1, channel] = -cv2.mean(plane)[0]
         # A vector is stretched as its picture is, and a mirror turns dx round.
         stretch = pixels.shape[2] / (view.box.width * width), pixels.shape[1] / (view.box.height * height)
         affine[0] = np.tile(stretch, self.length) * (self.gain * self.stream.bound / 127)
         if view.flip:
             affine[0] *= self.mirror_signs
-        affine[1] = -affine[0] * [cv2.mean(plane)[0] for plane in planes]
+        affine[1] *= affine[0]
 
     def channels_last(self, pixels: Any) -> Any:
         return pixels.transpose(0, 2, 3, 1)
