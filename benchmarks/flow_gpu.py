@@ -44,6 +44,9 @@ def seconds(function, repeats: int = 3) -> float:
 
 def profile(grey: cupy.ndarray, method: str, bandwidth: float) -> list[list[str]]:
     gpu, milliseconds, moved = TimedGpu(), Counter(), Counter()
+    delay = cupy.empty(1 << 28, np.float32)
+    for _ in range(150):  # lets the launches queue up, so that no kernel's time includes a wait for Python
+        delay.fill(1)
     list(estimate(gpu, grey, flow.METHODS[method]))
     cupy.cuda.Device().synchronize()
     for name, start, end, size in gpu.launches:

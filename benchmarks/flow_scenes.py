@@ -45,7 +45,9 @@ def render(scene: Scene, seed: int, pictures: Sequence[Image] = ()) -> tuple[NDA
         picture = pictures[rng.integers(len(pictures))] if pictures else texture(rng, (height + 80, width + 80))
         centre = rng.uniform(0.15, 0.85, 2) * (width, height) if layer else np.array([width, height]) / 2
         share = rng.uniform(0.2, 1) if scene.layers else 1
-        motion = cv2.getRotationMatrix2D(tuple(centre), scene.turn * share * rng.choice([-1, 1]), 1 + scene.zoom * share)
+        motion = cv2.getRotationMatrix2D(
+            tuple(centre), scene.turn * share * rng.choice([-1, 1]), 1 + scene.zoom * share
+        )
         direction = rng.uniform(0, 2 * np.pi)
         motion[:, 2] += scene.shift * share * np.array([np.cos(direction), np.sin(direction)])
         outline = _outline(rng, centre, scene.size) if layer else np.ones(scene.size, np.float32)

@@ -15,7 +15,7 @@ SMALLEST_SCALE = 0.5  # pixels: keeps a still scene's noise pale
 
 def common_scale(fields: Iterable[Field]) -> float:
     """A speed for full saturation that a few outliers do not set: the largest of the fields' 99th percentiles."""
-    return max(SMALLEST_SCALE, *(float(np.percentile(_speed(field), 99)) for field in fields))
+    return max(SMALLEST_SCALE, *(float(np.percentile(np.nan_to_num(_speed(field)), 99)) for field in fields))
 
 
 def colour(field: Field, scale: float | None = None) -> Pixels:
@@ -30,7 +30,7 @@ def colour(field: Field, scale: float | None = None) -> Pixels:
 
 def wheel(size: int) -> Pixels:
     """The legend, a disc on white whose rim stands for the scale."""
-    dy, dx = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]  # type: ignore[misc]
+    dy, dx = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     field = np.dstack([dx, dy]).astype(np.float32)
     return colour(field * (_speed(field) <= 1)[..., None], 1)
 

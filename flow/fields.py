@@ -26,15 +26,15 @@ GPU_THREADS = 4  # for one video: one to feed the GPU, and the others to encode
 
 def stream(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Iterator[Field]:
     """The N - 1 fields of N frames, RGB (H, W, 3) or grey (H, W), holding only a few in memory at a time."""
-    return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.stack(field, axis=-1))
+    return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.dstack(list(field)))
 
 
 def compute(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Field:
     """All fields as one array, (N - 1, H, W, 2). `method` is a name in METHODS or settings; `gpu` a device's index."""
-    held = list(frames)
+    held = [_grey(frame) for frame in frames]
     if not held:
         raise UsageError("flow needs at least one frame")
-    fields = np.empty((len(held) - 1, *np.shape(held[0])[:2], 2), np.float32)
+    fields = np.empty((len(held) - 1, *held[0].shape, 2), np.float32)
     for index, field in enumerate(stream(held, method, gpu)):
         fields[index] = field
     return fields
@@ -79,7 +79,7 @@ def _batches(frames: Iterable[Pixels], pixels: int, most_pairs: float) -> Iterat
     """Grey (N, H, W), each starting with the last frame of the one before."""
     batch: list[Pixels] = []
     for frame in frames:
-        batch.append(_grey(np.asarray(frame)))
+        batch.append(_grey(frame))
         if batch[-1].shape != batch[0].shape:
             raise UsageError(f"flow needs frames of one size, not {batch[0].shape} and then {batch[-1].shape}")
         if len(batch) > max(min(max(pixels // batch[0].size, 2), most_pairs, 256), 1):
@@ -90,7 +90,9 @@ def _batches(frames: Iterable[Pixels], pixels: int, most_pairs: float) -> Iterat
 
 
 def _grey(frame: Pixels) -> Pixels:
+    frame = np.asarray(frame)
     if frame.dtype != np.uint8 or not frame.size or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)):
         raise UsageError(f"a frame must be uint8, (H, W, 3) RGB or (H, W) grey, not {frame.dtype} {frame.shape}")
-    # A copy in both cases: the caller may reuse its buffer for the next frame.
-    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2:] == (3,) else frame.reshape(frame.shape[:2]).copy()
+    if frame.shape[2:] == (3,):
+        return np.asarray(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), np.uint8)
+    return frame.reshape(frame.shape[:2]).copy()  # the caller may reuse its buffer

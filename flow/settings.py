@@ -9,12 +9,11 @@ from typing import Any
 
 from stair_core.errors import UsageError
 
-SMALLEST_SIDE = 16  # of a pyramid's level
-
-# A GPU does that many `iterations` or `sweeps` within one tile, and needs a rim around the tile for each.
+# A GPU does all `iterations` or `sweeps` within one tile, and needs a rim around the tile for each.
 RANGES: dict[str, tuple[float, float]] = {
     "scale": (0.5, 0.95),
     "levels": (1, 200),
+    "smallest": (4, 10_000),
     "sigma": (0, 1.5),
     "warps": (1, 100),
     "lambda_": (1e-4, 100),
@@ -34,12 +33,12 @@ RANGES: dict[str, tuple[float, float]] = {
 
 
 def _check(settings: Any) -> None:
-    for field in dataclasses.fields(settings):
-        value, (low, high) = getattr(settings, field.name), RANGES.get(field.name, (0, 1))
-        if not (isinstance(value, (int, field.type)) and low <= value <= high):
-            kind = {bool: "true or false", int: f"a whole number from {low} to {high}"}
-            allowed = kind.get(field.type, f"a number from {low:g} to {high:g}")
-            raise UsageError(f"the flow setting {field.name} must be {allowed}, not {value!r}")
+    for name, kind in type(settings).__annotations__.items():
+        value, (low, high) = getattr(settings, name), RANGES.get(name, (0, 1))
+        if not (isinstance(value, (int, kind)) and low <= value <= high):
+            phrases = {bool: "true or false", int: f"a whole number from {low} to {high}"}
+            allowed = phrases.get(kind, f"a number from {low:g} to {high:g}")
+            raise UsageError(f"the flow setting {name} must be {allowed}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class TVL1:
 
     scale: float = 0.6  # the size of a pyramid level over that of the next finer one
     levels: int = 100  # at most
+    smallest: int = 10  # pixels on a level's short side, at least
     sigma: float = 0.0  # of the blur that frames get first
     warps: int = 3  # on each level
     median: bool = True  # 5x5, after each warp
@@ -75,6 +75,7 @@ class Brox:
 
     scale: float = 0.8
     levels: int = 100
+    smallest: int = 10
     sigma: float = 0.7
     warps: int = 1
     median: bool = True  # 5x5, after each warp
@@ -98,6 +99,7 @@ METHODS: dict[str, Settings] = {
     "tvl1-opencv": TVL1(
         scale=0.8,
         levels=5,
+        smallest=16,
         sigma=0.0,
         warps=5,
         lambda_=0.15,

@@ -9,8 +9,8 @@ import numpy as np
 from flow.kernels import brox, images, tvl1
 from flow.kernels.images import MARGIN
 from flow.kernels.median import median
-from flow.kernels.pixel import Planes, allocate
-from flow.settings import SMALLEST_SIDE, TVL1, Brox, Settings
+from flow.kernels.pixel import Planes, allocate, cleared
+from flow.settings import TVL1, Brox, Settings
 
 Size = tuple[int, int]
 
@@ -39,13 +39,13 @@ def estimate(backend: Backend, grey: Any, settings: Settings) -> Iterator[Planes
     pyramid = _pyramid(backend, grey, settings, opencv)
     together = max(backend.together // grey[0].size, 1)
     for start in range(0, len(grey) - 1, together):
-        flow = None
+        flow: Planes | None = None
         for features in reversed(pyramid):
             frames = features[start : start + together + 1]
             size = (frames.shape[2] - 2 * MARGIN, frames.shape[3] - 2 * MARGIN)
             coarse, flow = flow, allocate(backend.xp, len(frames) - 1, 2, *size)
             if coarse is None:
-                _clear(flow)
+                cleared(flow)
             else:
                 step_y, step_x = coarse.shape[2] / size[0], coarse.shape[3] / size[1]
                 for channel, step in enumerate((step_x, step_y)):
@@ -63,10 +63,6 @@ def _like(backend: Backend, planes: Planes, channels: int) -> Planes:
     return allocate(backend.xp, len(planes), channels, *planes.shape[2:])
 
 
-def _clear(planes: Any) -> None:
-    planes.base.fill(0)  # the room around the rows too
-
-
 def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> list[Planes]:
     """The frames' features on each level, finest first."""
     image = allocate(backend.xp, len(grey), 1, *grey.shape[1:])
@@ -76,7 +72,7 @@ def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> l
     while len(pyramid) < settings.levels:
         height, width = image.shape[2:]
         size = round(height * settings.scale), round(width * settings.scale)
-        if min(size) < SMALLEST_SIDE:
+        if min(size) < settings.smallest:
             break
         source = image if opencv else _blurred(backend, image, ANTIALIAS * math.sqrt(settings.scale**-2 - 1))
         steps = (1 / settings.scale,) * 2 if opencv else (height / size[0], width / size[1])
@@ -96,14 +92,9 @@ def _blurred(backend: Backend, image: Planes, sigma: float) -> Planes:
 
 
 def _features(backend: Backend, image: Planes, opencv: bool) -> Planes:
-    """The image and its two derivatives, inside a margin that repeats their border (or is black, for OpenCV)."""
-    m = MARGIN
-    features = allocate(backend.xp, len(image), 3, image.shape[2] + 2 * m, image.shape[3] + 2 * m)
+    features = allocate(backend.xp, len(image), 3, image.shape[2] + 2 * MARGIN, image.shape[3] + 2 * MARGIN)
     derivative = (1 / 2, 0.0) if opencv else (8 / 12, -1 / 12)
-    backend.run(images.differentiate, features[..., m:-m, m:-m], image, *derivative)
-    for view in (features[..., m:-m, :], features.swapaxes(2, 3)):
-        view[..., :m] = 0 if opencv else view[..., m : m + 1]
-        view[..., -m:] = 0 if opencv else view[..., -m - 1 : -m]
+    backend.run(images.differentiate, features, image, *derivative, float(not opencv))
     return features
 
 
@@ -114,8 +105,7 @@ def _median(backend: Backend, flow: Planes) -> Planes:
 
 
 def _refine_tvl1(backend: Backend, frames: Planes, flow: Planes, s: TVL1) -> Planes:
-    terms, duals = _like(backend, flow, tvl1.TERMS), _like(backend, flow, 4)
-    _clear(duals)
+    terms, duals = _like(backend, flow, tvl1.TERMS), cleared(_like(backend, flow, 4))
     for _ in range(s.warps):
         backend.run(tvl1.linearise, terms, frames[:-1], frames[1:], flow, float(s.opencv))
         moving = backend.xp.ones(len(flow), bool)

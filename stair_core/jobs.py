@@ -18,7 +18,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
@@ -28,6 +28,7 @@ from typing import Any, TypeVar
 
 from stair_core.devices import Resources, cpu_count
 from stair_core.errors import StairError
+from stair_core.launch import progress_bar
 
 Work = Callable[[Path, int | None], None]
 Item = TypeVar("Item")
@@ -45,8 +46,6 @@ def run_jobs(work: Work, videos: Sequence[Path], resources: Resources, label: st
 
     A StairError is printed and its video skipped. Any other exception, or Ctrl-C, stops all work and is raised here.
     """
-    from tqdm import tqdm
-
     if not videos:
         return {}
     cores = cpu_count() if resources.workers is None else max(resources.workers, 1)
@@ -59,8 +58,8 @@ def run_jobs(work: Work, videos: Sequence[Path], resources: Resources, label: st
             teams[team.connection] = team
         for team in teams.values():
             team.assign(waiting, max(cores // workers, 1))
-        interval = 0.2 if sys.stderr.isatty() else 10
-        with tqdm(total=len(waiting) + _busy(teams), desc=label, bar_format=BAR, mininterval=interval) as bar:
+        with progress_bar(label, len(waiting) + _busy(teams), "video") as bar:
+            bar.bar_format = BAR  # the count has a fraction for long videos
             while _busy(teams):
                 for connection in wait(list(teams)):
                     video, outcome = teams[connection].receive()
@@ -98,17 +97,19 @@ def cores_for_video() -> int:
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int = 1024) -> Iterator[Result]:
     """A lazy `map` over `cores_for_video()` threads, or `limit` if less. The caller makes the next item meanwhile."""
-    pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(limit)
+    pending: deque[futures.Future[Result]] = deque()
+    pool = futures.ThreadPoolExecutor(limit)
     try:
         for item in items:
             threads = min(cores_for_video(), limit)
             if threads == 1 and not pending:
                 yield function(item)
                 continue
-            while len(pending) >= threads:
-                yield pending.popleft().result()
+            while len(running := [future for future in pending if not future.done()]) >= threads:
+                futures.wait(running, return_when=futures.FIRST_COMPLETED)
             pending.append(pool.submit(function, item))
+            while pending and (pending[0].done() or len(pending) > 2 * threads):
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
@@ -184,10 +185,12 @@ class _Team:
         _current.team = self
         while video := self.videos.get():
             _current.video, _current.reported = video, time.monotonic()
-            outcome = None
+            outcome: Exception | None = None
             self.busy.add(threading.get_ident())
             try:
                 work(video, gpu)
+            except SystemExit:
+                return
             except (StairError, OSError) as error:
                 outcome = error
             except Exception as error:

@@ -7,7 +7,6 @@ from flow.kernels.images import (
     MARGIN,
     cubic,
     cubic_slope,
-    difference,
     load_pair,
     near_pair,
     patch,
@@ -67,13 +66,19 @@ def linearise(terms: Planes, first: Planes, second: Planes, flow: Planes) -> Non
 
             half = 0.5 * seen
             gx, gy = half * (x0 + x1), half * (y0 + y1)
-            gxx = half * (xx1 + 0.5 * difference(first, 1, home, 0, 1))
-            gxy = half * (xy1 + 0.5 * difference(first, 1, home, 1, 0))
-            gyy = half * (yy1 + 0.5 * difference(first, 2, home, 1, 0))
+            gxx = half * (xx1 + slope(first, 1, home, 0, 1))
+            gxy = half * (xy1 + slope(first, 1, home, 1, 0))
+            gyy = half * (yy1 + slope(first, 2, home, 1, 0))
             store_pair(terms, 0, at, (gx, gy))
             store_pair(terms, 2, at, (change - gx * u - gy * v, gxx))
             store_pair(terms, 4, at, (gxy, gyy))
             store_pair(terms, 6, at, (seen * (x1 - x0) - gxx * u - gxy * v, seen * (y1 - y0) - gxy * u - gyy * v))
+
+
+def slope(features: Planes, channel: int, at: At, dy: int, dx: int) -> float:
+    """A central difference. The margin spares it the test for the border."""
+    ahead, behind = (at[0], at[1] + dy, at[2] + dx), (at[0], at[1] - dy, at[2] - dx)
+    return 0.5 * (load(features, channel, ahead) - load(features, channel, behind))
 
 
 def diffuse(diffusivity: Planes, flow: Planes, alpha: float, epsilon: float) -> None:

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from flow.kernels import brox, images, median, tvl1, wavefronts
-from flow.kernels.pixel import LANES, Planes, allocate
+from flow.kernels.pixel import Planes
 from flow.kernels.wavefronts import Flags
 from flow.settings import TVL1, Brox
 from stair_core import jit
@@ -25,6 +25,10 @@ for _module in (images, median, tvl1, brox, wavefronts):
         if inspect.isfunction(_function) and _function.__module__ == _module.__name__:
             register_jitable(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(_function)
 
+# glibc keeps freed blocks up to the size of the largest that it has seen freed, 32 MB at most. Otherwise it returns
+# each batch's arrays to the system, and faulting them in again costs a tenth of the time.
+np.empty(31 << 20, np.uint8)
+
 _compiling = threading.Lock()  # `jit.kernel` borrows a global setting
 
 
@@ -36,8 +40,11 @@ def _compiled(function: Callable[..., None]) -> Callable[..., None]:
 
 
 class Cpu:
-    xp = np
+    xp: Any = np
     together = 40_000  # pixels: what stays in a core's cache, yet hides Python's overhead on tiny frames
+
+    def __init__(self) -> None:
+        self.rings = functools.cache(wavefronts.brox_rings)
 
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         _compiled(kernel)(*args)
@@ -48,10 +55,8 @@ class Cpu:
         return flow, duals
 
     def relax_brox(self, flow: Planes, terms: Planes, diffusivity: Planes, s: Brox) -> Planes:
-        slots, half = 1 << (2 * s.sweeps + 1).bit_length(), (flow.shape[3] // (2 * LANES) + 2) * LANES
-        ring = allocate(np, slots, 1, wavefronts.RING_CHANNELS, 2 * half)
-        ring.base.fill(0)  # type: ignore[union-attr]
-        self.run(wavefronts.relax_brox, flow, ring, terms, diffusivity, s.sweeps, s.gamma, s.noise, s.omega)
+        rings = self.rings(flow.shape[3], s.sweeps)
+        self.run(wavefronts.relax_brox, flow, *rings, terms, diffusivity, s.sweeps, s.gamma, s.noise, s.omega)
         return flow
 
     def download(self, array: Any) -> Any:

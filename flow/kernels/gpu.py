@@ -110,6 +110,8 @@ class Gpu:
         _compiled(kernel, self.device)(grid, block, tuple(typed))
 
     def run(self, kernel: Kernel, *args: Any) -> None:
+        if args[0].base.nbytes >= 1 << 31:  # the kernels' offsets have 32 bits
+            raise StairError("these frames are too large for flow on a GPU. Scale them down, or pass --gpus none.")
         items, _, height, width = args[0].shape
         rows = items * (2 * math.ceil(height / STRIP) if kernel is median else height)
         self.launch(kernel, (math.ceil(rows / ROWS), math.ceil(width / WARP / 4), 1), (WARP, ROWS, 1), *args)

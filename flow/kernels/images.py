@@ -79,20 +79,30 @@ def resize(out: Planes, source: Planes, channel: int, step_y: float, step_x: flo
             store(out, channel, (item, y, x), gain * select(from_x > left, a + (from_x - left) * (b - a), a))
 
 
-def differentiate(out: Planes, image: Planes, w1: float, w2: float) -> None:
-    """A frame's features: the image, and its x and y derivatives by the filter (-w2, -w1, 0, w1, w2)."""
+def differentiate(out: Planes, image: Planes, w1: float, w2: float, beyond: float) -> None:
+    """A frame's features: the image, and its x and y derivatives by the filter (-w2, -w1, 0, w1, w2).
+
+    `out` includes the margin, where the image's border is repeated and weighed by `beyond`.
+    """
     items, height, width = extent(out)
-    rows, columns = my_rows(), my_columns()
+    rows, columns, m = my_rows(), my_columns(), -MARGIN
     for row in range(rows[0], items * height, rows[1]):
+        item, y = row // height, row % height
         for x in range(columns[0], width, columns[1]):
-            at = (row // height, row % height, x)
-            store(out, 0, at, load(image, 0, at))
-            store(out, 1, at, w1 * difference(image, 0, at, 0, 1) + w2 * difference(image, 0, at, 0, 2))
-            store(out, 2, at, w1 * difference(image, 0, at, 1, 0) + w2 * difference(image, 0, at, 2, 0))
+            at = (item, y, x)
+            weight = select(
+                within(column(x) + m, width + 2 * m) & within(real(y) + m, height + 2 * m), real(1), real(beyond)
+            )
+            x1 = near(image, 0, at, m, m + 1) - near(image, 0, at, m, m - 1)
+            x2 = near(image, 0, at, m, m + 2) - near(image, 0, at, m, m - 2)
+            y1 = near(image, 0, at, m + 1, m) - near(image, 0, at, m - 1, m)
+            y2 = near(image, 0, at, m + 2, m) - near(image, 0, at, m - 2, m)
+            store(out, 0, at, weight * near(image, 0, at, m, m))
+            store_pair(out, 1, at, (weight * (w1 * x1 + w2 * x2), weight * (w1 * y1 + w2 * y2)))
 
 
-def difference(planes: Planes, channel: int, at: At, dy: int, dx: int) -> float:
-    return near(planes, channel, at, dy, dx) - near(planes, channel, at, -dy, -dx)
+def within(position: float, size: int) -> bool:
+    return (position > -0.5) & (position < real(size) - 0.5)
 
 
 def cubic(t: float, a: float) -> Four:
@@ -115,7 +125,7 @@ def target(position: float, size: int) -> tuple[float, float, bool]:
     """Along one axis: the first of the four pixels to read (margin included), the fraction, and if it is in view."""
     held = clamp(position, 1 - MARGIN, size + MARGIN - 3)
     whole = floor(held)
-    return whole + (MARGIN - 1.0), held - whole, (position > -0.5) & (position < real(size) - 0.5)
+    return whole + (MARGIN - 1.0), held - whole, within(position, size)
 
 
 def patch(features: Planes, item: int, channel: int, top: float, left: float) -> Patch:

@@ -18,10 +18,18 @@ LANES = 8
 def allocate(xp: Any, items: int, channels: int, height: int, width: int) -> Planes:
     """Unfilled planes with room around each row, since a vector may start before a row or end after it."""
     pitch = (width // LANES + 2) * LANES
-    memory = xp.empty(items * channels * height * pitch + 2 * LANES, np.float32)
+    memory = xp.empty(items * channels * height * pitch + 3 * LANES, np.float32)
     address = memory.ctypes.data if xp is np else 0  # CuPy's arrays are aligned already
     start = LANES + -(address // 4) % LANES
-    return memory[start : start + memory.size - 2 * LANES].reshape(items, channels, height, pitch)[..., :width]
+    # A row's channels lie side by side. Whole planes are often a multiple of 4 KB apart, and evict each other.
+    rows = memory[start : start + memory.size - 3 * LANES].reshape(items, height, channels, pitch)
+    return rows.transpose(0, 2, 1, 3)[..., :width]
+
+
+def cleared(planes: Any) -> Planes:
+    """The planes, with zeros in them and in the room around their rows."""
+    planes.base.fill(0)
+    return planes
 
 
 def sqrt(a: float) -> float:

@@ -44,12 +44,12 @@ def total(a: float) -> float:
     raise NotImplementedError("only in compiled code")
 
 
-def store_split(planes: Planes, channel: int, at: At, gap: int, value: float) -> None:
-    """Store the even lanes from `at` on, and the odd ones `gap` further."""
+def store_split(planes: Planes, channel: int, at: At, value: float) -> None:
+    """Store the even lanes from `at` on, and the odd ones in the row below."""
     raise NotImplementedError("only in compiled code")
 
 
-def load_split(planes: Planes, channel: int, at: At, gap: int) -> float:
+def load_split(planes: Planes, channel: int, at: At) -> float:
     raise NotImplementedError("only in compiled code")
 
 
@@ -133,12 +133,14 @@ def emit_near(e: Emitter, planes: Any, channel: Value, at: Sequence[Value], dy: 
     y, x, zero = e.add(at[1], dy), e.add(at[2], dx), INDEX(0)
     y = e.select(e.icmp_signed("<", y, zero), zero, y)
     y = e.select(e.icmp_signed("<", y, height), y, e.sub(height, INDEX(1)))
-    # dx is a constant once this is inlined, so the tests on it cost nothing. Unsigned, a negative column is large.
-    border = e.select(e.icmp_signed("<", dx, zero), zero, e.sub(width, INDEX(1)))
-    outside = e.icmp_unsigned(">=", e.add(e.ints(x), IOTA), e.ints(width))
+    columns, last = e.add(e.ints(x), IOTA), e.sub(width, INDEX(1))
     values = e.read(planes, channel, (at[0], y, x))
-    repeated = e.select(outside, e.splat(e.read(planes, channel, (at[0], y, border), FLOAT)), values)
-    return e.select(e.icmp_signed("==", dx, zero), values, repeated)
+    # dx is a constant once this is inlined, so a border that cannot be crossed costs nothing.
+    for needed, crossed, border in (("<", "<", zero), ("!=", ">", last)):
+        repeated = e.splat(e.read(planes, channel, (at[0], y, border), FLOAT))
+        repeated = e.select(e.icmp_signed(crossed, columns, e.ints(border)), repeated, values)
+        values = e.select(e.icmp_signed(needed, dx, zero), repeated, values)
+    return values
 
 
 def emit_taps(e: Emitter, planes: Any, item: Value, channel: Value, y: Value, x: Value, dy: Value) -> list[Value]:
@@ -162,13 +164,13 @@ def emit_total(e: Emitter, a: Value) -> Value:
     return e.extract_element(a, INT(0))
 
 
-def emit_store_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value], gap: Value, a: Value) -> None:
+def emit_store_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value], a: Value) -> None:
     e.write(planes, channel, at, e.shuffle(a, a, range(0, LANES, 2)))
-    e.write(planes, channel, (*at[:2], e.add(at[2], gap)), e.shuffle(a, a, range(1, LANES, 2)))
+    e.write(planes, channel, (at[0], e.add(at[1], INDEX(1)), at[2]), e.shuffle(a, a, range(1, LANES, 2)))
 
 
-def emit_load_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value], gap: Value) -> Value:
-    even, odd = (e.read(planes, channel, (*at[:2], x), HALF) for x in (at[2], e.add(at[2], gap)))
+def emit_load_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value]) -> Value:
+    even, odd = (e.read(planes, channel, (at[0], y, at[2]), HALF) for y in (at[1], e.add(at[1], INDEX(1))))
     return e.shuffle(even, odd, [0, 4, 1, 5, 2, 6, 3, 7])
 
 

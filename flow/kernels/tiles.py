@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from flow.kernels.brox import relax, solve, ties
 from flow.kernels.images import load_pair, store_pair
-from flow.kernels.pixel import At, Pair, Planes, extent, integer, maximum, minimum, real
-from flow.kernels.tvl1 import dual, load_term, primal, select_pair, squared_change
+from flow.kernels.pixel import At, Pair, Planes, extent, integer, maximum, minimum, real, select
+from flow.kernels.tvl1 import dual, load_term, primal, squared_change
 
 Counters = NDArray[np.uint64]  # two axes
 Shared = NDArray[np.float32]
@@ -69,6 +69,10 @@ def keep(planes: Planes, channel: int, at: At, halo: int, a: Pair, b: Pair, c: P
         store_pair(planes, channel, (at[0], at[1] + 1, at[2]), c)
     if kept(planes, at, 1, 1, halo):
         store_pair(planes, channel, (at[0], at[1] + 1, at[2] + 1), d)
+
+
+def select_pair(condition: bool, a: Pair, b: Pair) -> Pair:
+    return select(condition, a[0], b[0]), select(condition, a[1], b[1])
 
 
 def load_quad(planes: Planes, channel: int, q: Quad) -> tuple[Pair, Pair, Pair, Pair]:

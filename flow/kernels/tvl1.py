@@ -75,10 +75,6 @@ def dual(flow: Pair, right: Pair, down: Pair, px: Pair, py: Pair, step: float) -
     return new_px, new_py
 
 
-def select_pair(condition: bool, a: Pair, b: Pair) -> Pair:
-    return select(condition, a[0], b[0]), select(condition, a[1], b[1])
-
-
 def squared_change(old: Pair, current: Pair) -> float:
     du, dv = current[0] - old[0], current[1] - old[1]
     return du * du + dv * dv

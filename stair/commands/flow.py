@@ -15,17 +15,31 @@ FORMATS = ("pack", "denseflow", "flo")  # importing flow.formats would slow `sta
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=OUT_FOLDER, help="Folder for the flow. Run again to resume.")
-@click.option("--method", type=click.Choice(list(METHODS)), default="tvl1", show_default=True, help="The paper's is brox.")
+@click.option(
+    "--method", type=click.Choice(list(METHODS)), default="tvl1", show_default=True, help="The paper's is brox."
+)
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change a setting of the method.")
 @click.option("--format", "kind", type=click.Choice(FORMATS), default="pack", show_default=True)
 @click.option("--short-side", type=int, help="Scale frames to this many pixels first. [default: as in the file]")
 @click.option("--max-fps", type=float, help="Resample faster videos to this rate. [default: use every frame]")
 @click.option("--bound", default=20.0, show_default=True, help="Clip motion at this many pixels; not for flo.")
 @click.option("--quality", type=int, help="JPEG quality. [default: 90; 95 for denseflow]")
-@click.option("--preview", "previews", type=click.Choice(["image", "video"]), multiple=True, help="Also draw the flow in colour.")
+@click.option(
+    "--preview", "previews", type=click.Choice(["image", "video"]), multiple=True, help="Also draw the flow in colour."
+)
 @resource_options
 def flow(
-    inputs: tuple[Path, ...], out: Path, method: str, changes: tuple[str, ...], kind: str, short_side: int | None, max_fps: float | None, bound: float, quality: int | None, previews: tuple[str, ...], resources: Resources,
+    inputs: tuple[Path, ...],
+    out: Path,
+    method: str,
+    changes: tuple[str, ...],
+    kind: str,
+    short_side: int | None,
+    max_fps: float | None,
+    bound: float,
+    quality: int | None,
+    previews: tuple[str, ...],
+    resources: Resources,
 ) -> None:
     """Compute optical flow for video files or folders."""
     from flow import formats

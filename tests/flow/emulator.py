@@ -52,8 +52,8 @@ class Emulator(gpu.Gpu):
 
     def launch(self, kernel, grid, block, *args):
         self.cuda.gridDim, self.cuda.blockDim = (SimpleNamespace(x=x, y=y, z=z) for x, y, z in (grid, block))
-        for self.cuda.blockIdx in self.random.sample(triples(*grid), np.prod(grid)):
-            self.shared = None
+        for position in self.random.sample(triples(*grid), np.prod(grid)):
+            self.cuda.blockIdx, self.shared = position, None
             threads = [(index, self.body(kernel)(*args)) for index in triples(*block)]
             barriers = True
             while barriers != {None}:

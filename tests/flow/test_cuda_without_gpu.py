@@ -14,7 +14,7 @@ from benchmarks.flow_scenes import Scene, render
 from flow import METHODS, TVL1, Brox
 from flow.kernels import gpu, tiles
 from flow.kernels.cpu import Cpu
-from flow.kernels.pixel import allocate
+from flow.kernels.pixel import allocate, cleared
 from flow.solver import estimate
 from tests.flow.emulator import Emulator
 
@@ -34,7 +34,7 @@ def assert_matches_cpu(frames, settings):
 
 @pytest.mark.parametrize("size", [(21, 35), (20, 24), (1, 19)])
 @pytest.mark.parametrize(
-    "settings", [Brox(updates=2, sweeps=2), TVL1(scale=0.8, warps=1, rounds=2, iterations=3)], ids=["brox", "tvl1"]
+    "settings", [Brox(0.6, updates=2, sweeps=2), TVL1(warps=1, rounds=2, iterations=3)], ids=["brox", "tvl1"]
 )
 def test_emulated_flow_matches_the_cpu(small_tiles, size, settings):
     assert_matches_cpu(render(Scene(size, layers=1, shift=2), 0)[0], settings)
@@ -50,7 +50,7 @@ def test_each_pair_stops_by_itself(small_tiles):
 def test_full_size_tiles_match_the_cpu(settings):
     def solved(backend):
         rng = np.random.default_rng(0)
-        flow, duals, terms, diffusivity = (allocate(np, 1, channels, 51, 67) for channels in (2, 4, 8, 1))
+        flow, duals, terms, diffusivity = (cleared(allocate(np, 1, channels, 51, 67)) for channels in (2, 4, 8, 1))
         for planes in (flow, duals, terms, diffusivity):
             planes[...] = rng.uniform(0.1, 1, planes.shape)
         if isinstance(settings, Brox):

@@ -1,0 +1,147 @@
+import dataclasses
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flow
+from benchmarks.flow_scenes import Scene, endpoint_error, render
+from flow import fields
+from flow.settings import changed
+from stair_core.errors import UsageError
+
+every_method = pytest.mark.parametrize("method", flow.METHODS)
+
+
+@pytest.mark.parametrize("size", [(97, 131), (64, 48), (18, 23)])
+def test_tvl1_opencv_gives_opencvs_flow(size):
+    frames, _ = render(Scene(size, layers=2, shift=3, turn=2), 0)
+    expected = cv2.optflow.DualTVL1OpticalFlow_create().calc(*frames, None)
+    assert endpoint_error(flow.compute(frames, "tvl1-opencv")[0], expected) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("scene", "tvl1_limit", "brox_limit"),
+    [
+        (Scene(shift=0.4), 0.1, 0.1),
+        (Scene(shift=30), 0.15, 0.15),
+        (Scene(turn=5), 0.15, 0.15),
+        (Scene(zoom=0.05), 0.15, 0.15),
+        (Scene(layers=3, shift=6, turn=2), 0.35, 0.35),
+        (Scene(shift=3, brighter=0.03), 0.6, 0.1),
+    ],
+)
+def test_known_motion(scene, tvl1_limit, brox_limit):
+    frames, truth = render(scene, 7)
+    assert endpoint_error(flow.compute(frames, "tvl1")[0], truth) < tvl1_limit
+    assert endpoint_error(flow.compute(frames, "brox")[0], truth) < brox_limit
+
+
+@pytest.mark.parametrize(("method", "limit"), [("tvl1", 0.38), ("brox", 0.31)])
+def test_middlebury(real_data, method, limit):
+    errors = []
+    for folder in (real_data / "middlebury").iterdir():
+        frames = [cv2.imread(str(folder / name))[..., ::-1] for name in ("frame10.png", "frame11.png")]
+        errors.append(endpoint_error(flow.compute(frames, method)[0], next(flow.read(folder / "flow10.flo"))))
+    assert len(errors) == 8
+    assert np.mean(errors) <= limit
+
+
+@every_method
+def test_zero_motion_is_exactly_zero(method):
+    frame = render(Scene((50, 70)), 0)[0][0]
+    assert not flow.compute([frame, frame], method).any()
+
+
+@every_method
+@pytest.mark.parametrize("levels", [(0, 0), (255, 255), (0, 255), (90, 100)])
+def test_flat_frames_have_no_motion(method, levels):
+    assert np.abs(flow.compute([np.full((40, 50), level, np.uint8) for level in levels], method)).max() < 0.01
+
+
+@every_method
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 4))
+def test_tiny_frames_give_one_finite_field_fewer(method, height, width, count):
+    result = flow.compute(np.random.default_rng(0).integers(0, 256, (count, height, width, 3), np.uint8), method)
+    assert (result.shape, result.dtype) == ((count - 1, height, width, 2), np.float32)
+    assert np.isfinite(result).all()
+
+
+@every_method
+@pytest.mark.parametrize(("batch", "threads"), [(1, "1"), (1, "3"), (10**6, "2")])
+def test_a_pair_depends_on_no_batch_or_thread(method, batch, threads, monkeypatch):
+    frames = np.concatenate([render(Scene((37, 45), layers=1, shift=seed), seed)[0] for seed in range(4)])
+    alone = [flow.compute(frames[index : index + 2], method)[0] for index in range(7)]
+    monkeypatch.setattr(fields, "CPU_BATCH", batch)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+    np.testing.assert_array_equal(list(flow.stream(iter(frames), method)), alone)
+
+
+def test_a_stream_reads_only_a_little_ahead(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    frames = iter([np.zeros((256, 340), np.uint8)] * 1000)
+    next(flow.stream(frames))
+    assert len(list(frames)) > 950
+
+
+def test_frames_may_be_rgb_grey_or_one_reused_buffer():
+    rgb = np.stack([render(Scene((30, 40), shift=1), seed)[0] for seed in range(3)], axis=-1)
+    grey = np.rint(rgb @ [0.299, 0.587, 0.114]).astype(np.uint8)
+
+    def reusing():
+        buffer = np.empty_like(grey[0])
+        for buffer[:] in grey:
+            yield buffer
+
+    assert endpoint_error(flow.compute(rgb), flow.compute(grey)) < 0.005
+    np.testing.assert_array_equal(flow.compute(reusing()), flow.compute(grey))
+
+
+@pytest.mark.parametrize("method", ["tvl1", "brox"])
+def test_mirrored_and_resized_frames_give_mirrored_and_resized_flow(method):
+    frames, _ = render(Scene((120, 160), shift=4, turn=3), 1)
+    field = flow.compute(frames, method)[0]
+    assert endpoint_error(flow.compute(frames[..., ::-1], method)[0], flow.mirror(field)) < 0.1
+    for height, width in [(90, 80), (180, 140)]:
+        resized = [cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA) for frame in frames]
+        assert endpoint_error(flow.compute(resized, method)[0], flow.resize(field, height, width)) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("frames", "message"),
+    [
+        ([], "at least one frame"),
+        (np.zeros((2, 8, 8)), "must be uint8"),
+        (np.zeros((1, 8, 8)), "must be uint8"),
+        (np.zeros((8, 8), np.uint8), "must be uint8"),
+        (np.zeros((2, 8, 8, 4), np.uint8), "must be uint8"),
+        (np.zeros((2, 0, 8), np.uint8), "must be uint8"),
+        ([np.zeros((8, 8), np.uint8), np.zeros((8, 9), np.uint8)], "one size"),
+    ],
+)
+def test_wrong_frames_are_refused(frames, message):
+    with pytest.raises(UsageError, match=message):
+        flow.compute(frames)
+
+
+@pytest.mark.parametrize("method", ["tvl1", "brox"])
+def test_every_setting_has_an_effect(method):
+    frames, settings = render(Scene((48, 64), layers=1, shift=3), 0)[0], flow.METHODS[method]
+    usual = flow.compute(frames, settings)
+    for name, value in dataclasses.asdict(settings).items():
+        other = {bool: not value, int: 2, float: value * 0.9 or 0.5}[type(value)]
+        other = {"epsilon": 0.3, "smallest": 30}.get(name, other)
+        assert (flow.compute(frames, dataclasses.replace(settings, **{name: other})) != usual).any(), name
+
+
+def test_settings_from_text():
+    expected = flow.TVL1(lambda_=0.5, warps=7, median=False, epsilon=0.001)
+    assert changed(flow.TVL1(), ["lambda=.5", "warps=7", "median=False", "epsilon=1e-3"]) == expected
+
+
+@pytest.mark.parametrize("change", ["scale=1", "scale=nan", "warps=1.5", "warps=0", "warps", "median=maybe", "alpha=1"])
+def test_wrong_settings_are_named(change):
+    with pytest.raises(UsageError, match=change.partition("=")[0]):
+        changed(flow.TVL1(), [change])
