@@ -49,10 +49,18 @@ class Weights:
     In training a layer makes a new one for each forward pass; at inference, or when frozen, it passes the same one.
     """
 
-    def __init__(self, array: Array, lasting: bool = False) -> None:
-        self.array = array
+    def __init__(self, array: Array, lasting: bool = False, scale: Array | None = None) -> None:
+        # With these two in place of `array`, a back end can scale its outputs and need not copy the weights.
+        self.unscaled, self.scale = array, scale
         self.lasting = lasting  # whether later forward passes will bring this object again
         self._derived: dict[Hashable, Any] = {}
+
+    @property
+    def array(self) -> Array:
+        if self.scale is None:
+            return self.unscaled
+        scale = self.scale.reshape(-1, *[1] * (self.unscaled.ndim - 1))
+        return self.derived("scaled", lambda: self.unscaled * scale)
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._derived:

@@ -111,8 +111,11 @@ class ConvBN(Layer):
 
     def _fold(self, w: Variable, gamma: Variable, beta: Variable) -> tuple[Weights, Variable, Variable]:
         scale = gamma * F.rsqrt(self.bn.avg_var + self.bn.eps)
+        bias = beta - scale * self.bn.avg_mean
+        if self.constant:
+            return Weights(self.conv.W.array, lasting=True, scale=scale.array), w, bias
         w = w * F.reshape(scale, (-1,) + (1,) * (w.ndim - 1))
-        return Weights(w.array, lasting=self.constant), w, beta - scale * self.bn.avg_mean
+        return Weights(w.array), w, bias
 
 
 class Linear(Layer):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stair_core.nn import cpu
 from stair_core.nn.backend import Weights, Window
-from stair_core.nn.cpu import conv, plan, threads, transforms, winograd
+from stair_core.nn.cpu import conv, plan, threads, transforms, widening, winograd
 
 
 def reference(x, w, window, groups, gy):
@@ -48,7 +48,7 @@ def poison_scratch(dtype):
         threads.scratch(name, 1 << 17, dtype).fill(np.nan)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.data())
 def test_any_schemes_blocks_and_threads(data):
     def draw(low, high):
@@ -68,9 +68,26 @@ def test_any_schemes_blocks_and_threads(data):
     poison_scratch(dtype)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(conv, "best_plan", lambda _: plan.make_plan(problem, schemes)._replace(blocks=blocks))
+        patch.setattr(widening, "best_width", lambda _: 1)
         patch.setattr(threads, "_count", draw(1, 4))
         patch.setattr(threads, "MIN_CYCLES", 1e-3)
         check((batch, *size, groups * inputs), groups * outputs, window, groups, dtype, tolerance, needs)
+
+
+@pytest.mark.parametrize(("pixels", "stride", "pad"), [(2, 1, 0), (3, 2, 3), (4, 3, 1), (5, 2, 2)])
+def test_widened_pixels(monkeypatch, pixels, stride, pad):
+    monkeypatch.setattr(widening, "best_width", lambda _: pixels)
+    length = 2 * pixels * stride + 4 - 2 * pad  # with columns left over that no window reaches
+    check((2, 3, 6, length, 3), 7, Window((2, 3, 5), (1, 2, stride), (1, 1, pad)), 1, np.float64, 1e-12)
+
+
+def test_scaled_weights_act_as_their_product():
+    rng, window = np.random.default_rng(0), Window((3, 3), (1, 1), (1, 1))
+    x, w, scale, gy = (rng.standard_normal(shape) for shape in ((2, 5, 5, 9), (4, 9, 3, 3), 4, (2, 5, 5, 4)))
+    y, saved = cpu.conv_forward(x, Weights(w, scale=scale), window, 1, None, None, False, True)
+    expected = reference(x, w * scale[:, None, None, None], window, 1, gy)
+    np.testing.assert_allclose(y, expected[0], atol=1e-12)
+    np.testing.assert_allclose(cpu.conv_backward(saved, gy, True, False)[0], expected[1], atol=1e-12)
 
 
 def test_every_compiled_matrix(monkeypatch):

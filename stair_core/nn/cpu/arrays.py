@@ -58,7 +58,7 @@ class Rows:
     def of(self, x: Array) -> Array:
         return x.reshape(self.count, self.pixels * self.channels)
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: Array | float) -> Array:
         """A row, from one value for each channel."""
         row = np.empty((self.pixels, self.channels), self.dtype)
         row[:] = values

@@ -24,7 +24,7 @@ def _product(a: Array, b: Array) -> Array:
 
 def linear_forward(x: Array, weights: Weights, bias: Array, relu: bool) -> Array:
     y = _product(x, weights.array.T)
-    affine(y, y, np.ones_like(bias), bias, None, relu)
+    affine(y, y, None, bias, None, relu)
     return y
 
 

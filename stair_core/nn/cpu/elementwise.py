@@ -28,10 +28,11 @@ def _normalize(y: Array, pixels: Array, scale: Array, shift: Array) -> None:
                         y[n, i, j, k, c] = pixels[n, i, j, k, c] * a + b
 
 
-def affine(y: Array, x: Array, scale: Array, shift: Array, residual: Array | None, relu: bool) -> None:
+def affine(y: Array, x: Array, scale: Array | None, shift: Array | None, residual: Array | None, relu: bool) -> None:
     """y = relu?(x * scale + shift + residual), for each channel's scale and shift. y may be x."""
     rows = Rows(x)
-    y, x, scale, shift = rows.of(y), rows.of(x), rows.spread(scale), rows.spread(shift)
+    y, x = rows.of(y), rows.of(x)
+    scale, shift = rows.spread(1 if scale is None else scale), rows.spread(0 if shift is None else shift)
     other, floor = x[:0] if residual is None else rows.of(residual), x.dtype.type(0 if relu else -np.inf)
     parallel(rows.count, x.size, lambda share: _affine(y[share], x[share], scale, shift, other[share], floor))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.matrices import Stack, new_stack
-from stair_core.nn.cpu.simd import SQUARE, at, inner_kernel, prefetch, transpose
+from stair_core.nn.cpu.simd import SQUARE, Pointer, at, inner_kernel, prefetch, transpose
 from stair_core.nn.cpu.tiles import ADD, READ, WRITE
 from stair_core.nn.cpu.transforms import Transform, apply, strips_for
 
@@ -34,7 +34,7 @@ def expand_filters(weights: Array, filtering: Filtering, outputs: slice, inputs:
         raw.data.fill(0)
     _move(weights, filtering, outputs, inputs, raw, by_output, READ)
     if raw is not stack:
-        _apply(filtering.transform, stack, raw, strips_for(filtering.transform, weights.dtype))
+        _apply(filtering.transform, stack, raw)
     return stack
 
 
@@ -44,7 +44,7 @@ def contract_filters(
     """The adjoint of `expand_filters` by output. The mode is WRITE or ADD."""
     raw = _raw(filtering, stack)
     if raw is not stack:
-        _apply(filtering.adjoint, raw, stack, strips_for(filtering.adjoint, weights.dtype))
+        _apply(filtering.adjoint, raw, stack)
     if mode == WRITE and filtering.places.shape[1] < weights[0, 0].size:
         weights[outputs, inputs] = 0
     _move(weights, filtering, outputs, inputs, raw, True, mode)
@@ -56,10 +56,9 @@ def _raw(filtering: Filtering, stack: Stack) -> Stack:
     return new_stack("raw", filtering.elements, stack.rows, stack.columns, stack.data.dtype)
 
 
-@inner_kernel
-def _apply(transform: Transform, target: Stack, source: Stack, strips: Array) -> None:
+def _apply(transform: Transform, target: Stack, source: Stack) -> None:
     layout = (target.plane, source.plane, target.rows * target.pitch)
-    apply(transform, at(target.data, 0), at(source.data, 0), layout, strips)
+    apply(transform, target.data, source.data, layout, strips_for(transform, target.data.dtype))
 
 
 def _move(
@@ -77,26 +76,36 @@ def _move(
 @inner_kernel
 def _move_taps(weights: Array, counts: Any, steps: Any, taps: Array, offsets: Array, raw: Stack, mode: int) -> None:
     (rows, columns), (row_step, step) = counts, steps
-    whole = 0 if mode == ADD else columns - columns % SQUARE
-    for row in range(rows):
-        filters, values = at(weights, row * row_step), at(raw.data, row * raw.pitch)
-        for column in range(columns):
-            for tap in range(taps[0], taps[-1] + 1, 16):
-                prefetch(at(filters, 4 * row_step + column * step + tap))
-        i = 0
-        while i < len(taps):
-            count, done = 1, 0
-            if i + SQUARE <= len(taps) and taps[i + SQUARE - 1] - taps[i] == SQUARE - 1:
-                count, done = SQUARE, whole
-                for column in range(0, whole, SQUARE):
-                    transpose(
-                        at(filters, column * step + taps[i]), step, at(values, column), at(offsets, i), mode == READ
-                    )
-            for j in range(i, i + count):
-                weight, value = at(filters, taps[j]), at(values, offsets[j])
-                for column in range(done, columns):
-                    if mode == READ:
-                        value[column] = weight[column * step]
-                    else:
-                        weight[column * step] = value[column] + weight[column * step] if mode == ADD else value[column]
-            i += count
+    # The filters of different outputs fall into the same cache sets, so stay with a few of them for a while.
+    stay = 32 if step > row_step else 1
+    for first_row in range(0, rows, stay):
+        for column in range(0, columns, SQUARE):
+            for row in range(first_row, min(first_row + stay, rows)):
+                filters, values = at(weights, row * row_step + column * step), at(raw.data, row * raw.pitch + column)
+                _move_filters(filters, values, min(SQUARE, columns - column), steps, taps, offsets, mode)
+
+
+@inner_kernel
+def _move_filters(
+    filters: Pointer, values: Pointer, count: int, steps: Any, taps: Array, offsets: Array, mode: int
+) -> None:
+    """Tap t of filter i goes with values[offsets[t] + i]."""
+    row_step, step = steps
+    for i in range(count):
+        for line in range((taps[-1] - taps[0]) // 16 + 1):
+            prefetch(at(filters, 4 * row_step + i * step + taps[0] + 16 * line))
+    t = 0
+    while t < len(taps):
+        first = min(t, len(taps) - SQUARE)  # the last square may overlap the one before
+        whole = count == SQUARE and mode != ADD and first >= 0 and len(taps) - t > 1
+        if whole and taps[first + SQUARE - 1] - taps[first] == SQUARE - 1:
+            transpose(at(filters, taps[first]), step, values, at(offsets, first), mode == READ)
+            t += SQUARE
+            continue
+        weight, value = at(filters, taps[t]), at(values, offsets[t])
+        for i in range(count):
+            if mode == READ:
+                value[i] = weight[i * step]
+            else:
+                weight[i * step] = value[i] + weight[i * step] if mode == ADD else value[i]
+        t += 1

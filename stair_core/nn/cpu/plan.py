@@ -149,7 +149,8 @@ def _cycles(problem: Problem, axes: list[Axis], schemes: tuple[Scheme, ...]) -> 
     transforms = inputs * _transform_cycles([(s.points, s.points) for s in schemes])
     transforms += outputs * _transform_cycles([(s.points, s.outputs) for s in schemes])
     filters = depth * outputs * _transform_cycles([(s.points, s.taps) for s in schemes])
-    products = max(tiles, 5) * points * outputs * (0.58 * depth + 2)  # fewer rows leave the multipliers idle
+    # Fewer than five rows, or than two vectors of columns, leave the multipliers idle.
+    products = max(tiles, 5) * points * outputs * ((0.58 if outputs > 1 else 0.9) * depth + 2)
     return (
         tiles * (copying + transforms) + products + filters * (-(-tiles // blocks.tiles) if blocks.by_channels else 1)
     )

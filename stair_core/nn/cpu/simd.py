@@ -58,8 +58,8 @@ class Emitter:
     def zeros(self, lanes: int) -> Any:
         return ir.Constant(ir.VectorType(self.element, lanes), None)
 
-    def broadcast(self, pointer: Any, offset: Any, lanes: int) -> Any:
-        one = self.load(pointer, offset, 1)
+    def spread(self, one: Any, lanes: int) -> Any:
+        """A vector of one element, repeated."""
         return self.builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(cgutils.int32_t, lanes), None))
 
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
@@ -84,8 +84,8 @@ class Emitter:
             yield pointer
             pointer = self.builder.gep(pointer, [stride])
 
-    def counter(self) -> Any:
-        return cgutils.alloca_once_value(self.builder, cgutils.intp_t(0))
+    def counter(self, start: int = 0) -> Any:
+        return cgutils.alloca_once_value(self.builder, cgutils.intp_t(start))
 
     @contextlib.contextmanager
     def steps(self, counter: Any, step: int, stop: Any) -> Iterator[Any]:
@@ -149,7 +149,7 @@ def _multiply_block(emit: Emitter, matrices: Any, shape: Any, strides: Any, accu
         right = emit.load(b, builder.mul(step, b_row), lanes)
         column = builder.gep(a, [builder.mul(step, a_column)])
         for row, total in sums.items():
-            left = emit.broadcast(column, builder.mul(row, a_row), lanes)
+            left = emit.spread(emit.load(column, builder.mul(row, a_row), 1), lanes)
             builder.store(emit.multiply_add(left, right, builder.load(total)), total)
     with builder.if_then(accumulate):
         for row, total in sums.items():

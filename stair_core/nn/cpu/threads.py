@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 import threadpoolctl
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -72,9 +72,9 @@ def parallel(count: int, cycles: float, work: Callable[[slice], T]) -> list[T]:
     return each(work, shares(count, cycles))
 
 
-def scratch(name: str, size: int, dtype: DTypeLike) -> NDArray[Any]:
+def scratch(name: str, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`size` elements that start on a cache line and are this thread's until it asks for `name` again."""
-    buffers, key = vars(_local), f"{name} {np.dtype(dtype).char}"
+    buffers, key = vars(_local).setdefault("buffers", {}), (name, dtype)
     if key not in buffers or buffers[key].size < size:
         raw = np.zeros(size + CACHE_LINE, dtype)
         buffers[key] = raw[-raw.ctypes.data % CACHE_LINE // raw.itemsize :]

@@ -3,8 +3,6 @@
 import functools
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stair_core.jit import kernel
 from stair_core.nn.backend import Ints
 from stair_core.nn.cpu.arrays import Array, as_volume
@@ -48,7 +46,7 @@ def _run(
 ) -> None:
     raw = new_stack("raw", tiling.elements, max(1, TOGETHER // stack.pitch), stack.columns, image.dtype)
     span = (tiles.start, tiles.stop, channels.start, channels.stop)
-    runs = scratch("runs", 5 * tiling.pixels.shape[1], np.intp).reshape(-1, 5)
+    runs = scratch("runs", 5 * tiling.pixels.shape[1], tiling.pixels.dtype).reshape(-1, 5)
     _convert(
         as_volume(image), tiling[:4], transform, span, stack, row, raw, (runs, strips_for(transform, image.dtype)), mode
     )
@@ -70,8 +68,8 @@ def _convert(
     direct = len(transform.passes) == 0
     for start in range(first, last, raw.rows):
         together = min(raw.rows, last - start)
-        points = at(stack.data, (row + start - first) * stack.pitch)
-        elements = points if direct else at(raw.data, 0)
+        points = stack.data[(row + start - first) * stack.pitch :]
+        elements = points if direct else raw.data
         columns = (together - 1) * stack.pitch + stack.padded
         if mode != READ and not direct:
             apply(transform, elements, points, (raw.plane, stack.plane, columns), strips)

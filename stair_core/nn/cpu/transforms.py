@@ -11,12 +11,12 @@ from numba.extending import intrinsic
 
 from stair_core.nn.cpu import winograd
 from stair_core.nn.cpu.arrays import Array
-from stair_core.nn.cpu.simd import Emitter, Pointer, at, inner_kernel
+from stair_core.nn.cpu.simd import Emitter, at, inner_kernel
 from stair_core.nn.cpu.threads import scratch
 
 STRIP = 32  # columns that go through all the axes together
 
-# (points, elements, transposed). Each is compiled to straight code with its coefficients, three times as quick as loops.
+# (points, elements, transposed). Each is compiled to straight code, with its coefficients as constants.
 MATRICES = [
     (points, elements, transposed)
     for points in range(3, winograd.MAX_POINTS + 1)
@@ -53,7 +53,7 @@ def strips_for(transform: Transform, dtype: np.dtype[Any]) -> Array:
 
 
 @inner_kernel
-def apply(transform: Transform, target: Pointer, source: Pointer, layout: tuple[int, int, int], strips: Array) -> None:
+def apply(transform: Transform, target: Array, source: Array, layout: tuple[int, int, int], strips: Array) -> None:
     """target = transform @ source, where `layout` is the stride from point to point in each, and their columns."""
     passes = transform.passes
     for start in range(0, layout[2], STRIP):
