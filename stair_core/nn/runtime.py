@@ -8,7 +8,7 @@ from stair_core.errors import StairError
 
 def set_threads(count: int) -> None:
     """Set how many threads this process's CPU layers use."""
-    from stair_core.nn import cpu
+    import stair_core.nn.cpu as cpu
 
     cpu.set_threads(count)
 
@@ -17,6 +17,6 @@ def use_gpu(index: int) -> None:
     """Make GPU `index` the current device, and load the libraries that the fast layers need on it."""
     if not importlib.util.find_spec("cupy"):
         raise StairError(f"using a GPU needs CuPy. {INSTALL_CUDA}")
-    from stair_core.nn import gpu
+    import stair_core.nn.gpu as gpu
 
     gpu.use(index)
