@@ -4,11 +4,13 @@ This is done afresh for each block of channels, just before its use: the transfo
 be several times the size of its weights, and slower to fetch from memory than to compute.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from stair_core.nn.backend import Ints
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.matrices import Stack, new_stack
-from stair_core.nn.cpu.simd import SQUARE, Pointer, at, inner_kernel, prefetch, transpose
+from stair_core.nn.cpu.simd import LINE, SQUARE, Pointer, at, inner_kernel, prefetch, transpose
+from stair_core.nn.cpu.threads import parallel
 from stair_core.nn.cpu.tiles import ADD, READ, WRITE
 from stair_core.nn.cpu.transforms import Transform, apply, strips_for
 
@@ -57,43 +59,50 @@ def _raw(filtering: Filtering, stack: Stack) -> Stack:
 
 
 def _apply(transform: Transform, target: Stack, source: Stack) -> None:
-    layout = (target.plane, source.plane, target.rows * target.pitch)
-    apply(transform, target.data, source.data, layout, strips_for(transform, target.data.dtype))
+    def work(rows: slice) -> None:
+        start, layout = rows.start * target.pitch, (target.plane, source.plane, (rows.stop - rows.start) * target.pitch)
+        apply(transform, target.data[start:], source.data[start:], layout, strips_for(transform, target.data.dtype))
+
+    parallel(target.rows, max(target.data.size, source.data.size), work)
 
 
 def _move(
     weights: Array, filtering: Filtering, outputs: slice, inputs: slice, raw: Stack, by_output: bool, mode: int
 ) -> None:
-    block = weights[outputs, inputs]
-    counts, steps = block.shape[:2], (weights[0].size, weights[0, 0].size)
+    counts, steps = weights[outputs, inputs].shape[:2], (weights[0].size, weights[0, 0].size)
     taps, elements, phases = filtering.places
     offsets = elements * raw.plane + phases * counts[1] * (1 if by_output else raw.pitch)
-    order = slice(None, None, 1 if by_output else -1)
     corner = weights.reshape(-1)[outputs.start * steps[0] + inputs.start * steps[1] :]
-    _move_taps(corner, counts[order], steps[order], taps, offsets, raw, mode)
+    (rows, columns), steps = (counts, steps) if by_output else (counts[::-1], steps[::-1])
+
+    def work(share: slice) -> None:
+        arrays = corner[share.start * steps[0] :], raw.data[share.start * raw.pitch :]
+        _move_block(*arrays, (share.stop - share.start, columns, raw.pitch), steps, taps, offsets, mode)
+
+    parallel(rows, 2 * rows * columns * len(taps), work)
 
 
 @inner_kernel
-def _move_taps(weights: Array, counts: Any, steps: Any, taps: Array, offsets: Array, raw: Stack, mode: int) -> None:
-    (rows, columns), (row_step, step) = counts, steps
+def _move_block(weights: Array, raw: Array, shape: Ints, steps: Ints, taps: Array, offsets: Array, mode: int) -> None:
+    (rows, columns, pitch), (row_step, step) = shape, steps
     # The filters of different outputs fall into the same cache sets, so stay with a few of them for a while.
     stay = 32 if step > row_step else 1
     for first_row in range(0, rows, stay):
         for column in range(0, columns, SQUARE):
             for row in range(first_row, min(first_row + stay, rows)):
-                filters, values = at(weights, row * row_step + column * step), at(raw.data, row * raw.pitch + column)
+                filters, values = at(weights, row * row_step + column * step), at(raw, row * pitch + column)
                 _move_filters(filters, values, min(SQUARE, columns - column), steps, taps, offsets, mode)
 
 
 @inner_kernel
 def _move_filters(
-    filters: Pointer, values: Pointer, count: int, steps: Any, taps: Array, offsets: Array, mode: int
+    filters: Pointer, values: Pointer, count: int, steps: Ints, taps: Array, offsets: Array, mode: int
 ) -> None:
-    """Tap t of filter i goes with values[offsets[t] + i]."""
+    """Tap t of filter i goes with values[offsets[t] + i]. The filters of a later row are prefetched."""
     row_step, step = steps
     for i in range(count):
-        for line in range((taps[-1] - taps[0]) // 16 + 1):
-            prefetch(at(filters, 4 * row_step + i * step + taps[0] + 16 * line))
+        for line in range((taps[-1] - taps[0]) // LINE + 1):
+            prefetch(at(filters, 4 * row_step + i * step + taps[0] + LINE * line))
     t = 0
     while t < len(taps):
         first = min(t, len(taps) - SQUARE)  # the last square may overlap the one before

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.filters import contract_filters, expand_filters
 from stair_core.nn.cpu.matrices import Stack, add_into_first, multiply, new_stack
-from stair_core.nn.cpu.plan import CHANNEL_UNIT, Plan
-from stair_core.nn.cpu.simd import ROWS
+from stair_core.nn.cpu.plan import Plan
+from stair_core.nn.cpu.simd import LINE, ROWS
 from stair_core.nn.cpu.threads import each, parallel, shares, thread_count
 from stair_core.nn.cpu.tiles import ADD, WRITE, Tiling, contract, expand
 
@@ -108,8 +108,8 @@ class Group:
     def _tile_blocks(self, tiles: slice) -> list[slice]:
         return _cut(tiles, self.plan.blocks.tiles, ROWS)
 
-    def _for_channel_blocks(self, channels: slice, work: Callable[[slice], None]) -> None:
-        blocks = _cut(channels, min(self.plan.blocks.channels, _length(channels) // thread_count() or 1), CHANNEL_UNIT)
+    def _for_channel_blocks(self, channels: slice, work: Callable[[slice], object]) -> None:
+        blocks = _cut(channels, min(self.plan.blocks.channels, _length(channels) // thread_count() or 1), LINE)
         parallel(len(blocks), self.plan.cycles, lambda share: [work(block) for block in blocks[share]])
 
     def _stack(self, name: str, rows: int, columns: int) -> Stack:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stair_core.nn.cpu.arrays import Array
-from stair_core.nn.cpu.simd import ROWS, VECTOR_BYTES, at, inner_kernel, multiply_rows
-from stair_core.nn.cpu.threads import CACHE_LINE, parallel, scratch
+from stair_core.nn.cpu.simd import LINE, ROWS, VECTOR_BYTES, at, inner_kernel, multiply_rows
+from stair_core.nn.cpu.threads import parallel, scratch
 
 DEPTH_BLOCK, COLUMN_BLOCK = 256, 128  # so much of the right-hand matrix stays in the second-level cache
 
@@ -29,10 +29,9 @@ def lanes(dtype: np.dtype[Any]) -> int:
 
 def new_stack(name: str, count: int, rows: int, columns: int, dtype: np.dtype[Any]) -> Stack:
     # Strides of a large power of two would put everything that a loop touches into the same few cache sets.
-    line = CACHE_LINE // dtype.itemsize
     padded = columns + -columns % lanes(dtype)
-    pitch = padded if padded % (8 * line) else padded + line
-    plane = (-(-rows * pitch // line) | 1) * line
+    pitch = padded if padded % (8 * LINE) else padded + LINE
+    plane = (-(-rows * pitch // LINE) | 1) * LINE
     return Stack(scratch(name, count * plane, dtype), count, rows, columns, padded, pitch, plane)
 
 
@@ -54,7 +53,7 @@ def multiply(c: Stack, a: Stack, b: Stack, transpose: bool, accumulate: bool) ->
     # The next matrices are fetched evenly over the steps that these take, so that memory and arithmetic overlap.
     size = c.data.itemsize
     steps = -(-c.rows // ROWS) * -(-b.padded * size // (2 * VECTOR_BYTES)) * b.rows
-    a_pace, b_pace = min(-(-a.plane * size // steps), CACHE_LINE), min(-(-b.plane * size // steps), CACHE_LINE)
+    a_pace, b_pace = min(-(-a.plane * size // steps), LINE * size), min(-(-b.plane * size // steps), LINE * size)
     for i in range(c.count):
         more = i + 1 < c.count
         ahead = (at(a.data, (i + more) * a.plane), a_pace * more), (at(b.data, (i + more) * b.plane), b_pace * more)

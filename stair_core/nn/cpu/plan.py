@@ -15,6 +15,7 @@ from stair_core.nn.cpu import winograd
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.filters import Filtering
 from stair_core.nn.cpu.matrices import lanes
+from stair_core.nn.cpu.simd import LINE
 from stair_core.nn.cpu.tiles import Tiling
 from stair_core.nn.cpu.transforms import Transform, make_transform
 from stair_core.nn.cpu.winograd import Scheme
@@ -22,7 +23,6 @@ from stair_core.nn.cpu.winograd import Scheme
 MAX_ERROR = 85  # in multiples of the direct method's rounding error: up to 1e-5 of the largest output, in float32
 BLOCK_BYTES = 3 << 20  # what one thread makes and uses up at a time
 SHARED_BYTES = 24 << 20  # what is made once for all threads
-CHANNEL_UNIT = 16  # of float32, a cache line
 
 
 class Axis(NamedTuple):
@@ -121,13 +121,11 @@ def _blocks(problem: Problem, tiles: int, points: int, phases: int) -> Blocks:
     # At each point, a tile has a row of inputs and a row of outputs, and the filters a matrix from one to the other.
     depth, column_bytes = phases * problem.inputs, points * problem.dtype.itemsize
     narrowest, widest = sorted((problem.inputs, problem.outputs))
-    if column_bytes * depth * problem.outputs <= 2 * BLOCK_BYTES or narrowest < 2 * CHANNEL_UNIT:
+    if column_bytes * depth * problem.outputs <= 2 * BLOCK_BYTES or narrowest < 2 * LINE:
         return Blocks(False, min(max(BLOCK_BYTES // (column_bytes * (depth + problem.outputs)), 36), 384), 0)
     # Every block of channels reads all the tiles again, so many tiles call for wider blocks.
-    units = max(BLOCK_BYTES // (column_bytes * phases * widest * CHANNEL_UNIT), 1 if tiles < 48 else 2)
-    return Blocks(
-        True, max(SHARED_BYTES // (column_bytes * max(depth, problem.outputs)), 48), min(units, 4) * CHANNEL_UNIT
-    )
+    units = max(BLOCK_BYTES // (column_bytes * phases * widest * LINE), 1 if tiles < 48 else 2)
+    return Blocks(True, max(SHARED_BYTES // (column_bytes * max(depth, problem.outputs)), 48), min(units, 4) * LINE)
 
 
 def _transform_cycles(shapes: list[tuple[int, int]]) -> float:
@@ -145,12 +143,12 @@ def _cycles(problem: Problem, axes: list[Axis], schemes: tuple[Scheme, ...]) -> 
     points, phases = math.prod(s.points for s in schemes), math.prod(s.phases for s in schemes)
     depth, blocks = phases * problem.inputs, _blocks(problem, tiles, points, phases)
     inputs, outputs = (-(-n // lanes(problem.dtype)) for n in (depth, problem.outputs))  # in vectors
-    copying = points * (12 * phases // schemes[2].phases + 4 * inputs)
+    copying = points * (12 * phases / schemes[2].phases + 4 * inputs)
     transforms = inputs * _transform_cycles([(s.points, s.points) for s in schemes])
     transforms += outputs * _transform_cycles([(s.points, s.outputs) for s in schemes])
     filters = depth * outputs * _transform_cycles([(s.points, s.taps) for s in schemes])
     # Fewer than five rows, or than two vectors of columns, leave the multipliers idle.
     products = max(tiles, 5) * points * outputs * ((0.58 if outputs > 1 else 0.9) * depth + 2)
-    return (
-        tiles * (copying + transforms) + products + filters * (-(-tiles // blocks.tiles) if blocks.by_channels else 1)
-    )
+    if blocks.by_channels:  # which moves tiles in shorter runs, and transforms the filters for each block of tiles
+        copying, filters = 2.5 * copying, filters * -(-tiles // blocks.tiles)
+    return tiles * (copying + transforms) + products + filters

@@ -8,18 +8,19 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from stair_core.jit import kernel
 
 Pointer = Any
 
-VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+VECTOR_BYTES = 64 if "+avx512f" in codegen.get_host_cpu_features() else 32
 ROWS = 6  # 6 x 2 vectors of sums, 2 of B and 1 of A fill AVX2's 16 registers
-SQUARE = 8
+SQUARE = 8  # the side of the blocks that are transposed in registers
+LINE = 16  # elements in a cache line, for float32
 
 
 def inner_kernel(function: Any) -> Any:

@@ -4,6 +4,7 @@ Work is divided by its size alone, never by timing, so that sums are formed in t
 """
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,11 +16,12 @@ import numpy as np
 import threadpoolctl
 from numpy.typing import NDArray
 
+from stair_core.nn.cpu.simd import LINE
+
 S = TypeVar("S")
 T = TypeVar("T")
 
 MIN_CYCLES = 400_000  # waking a thread for a smaller share costs more than it saves
-CACHE_LINE = 64
 
 _count: int = numba.config.NUMBA_NUM_THREADS
 _local = threading.local()
@@ -33,7 +35,8 @@ def set_threads(n: int) -> None:
 
 
 def thread_count() -> int:
-    return _count
+    """The threads on offer: work that is already a share is not divided again."""
+    return 1 if getattr(_local, "sharing", False) else _count
 
 
 @functools.cache
@@ -47,13 +50,14 @@ def serial_blas() -> AbstractContextManager[Any]:
 
 
 @functools.lru_cache(maxsize=1)
-def _pool(workers: int) -> ThreadPoolExecutor:
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """`process` is there for a forked child, which has none of its parent's threads."""
     return ThreadPoolExecutor(workers, thread_name_prefix="layers")
 
 
 def shares(count: int, cycles: float) -> list[slice]:
     """range(count), which takes roughly `cycles` on one core, in equal parts for as many threads as it is worth."""
-    parts = max(1, min(_count, count, int(cycles // MIN_CYCLES)))
+    parts = max(1, min(thread_count(), count, int(cycles // MIN_CYCLES)))
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 
@@ -61,9 +65,17 @@ def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
     """`work` on all the items at once, the first of them in this thread."""
     if len(items) == 1:
         return [work(items[0])]
-    futures = [_pool(_count - 1).submit(work, item) for item in items[1:]]
+
+    def run(item: S) -> T:
+        _local.sharing = True
+        try:
+            return work(item)
+        finally:
+            _local.sharing = False
+
+    futures = [_pool(_count - 1, os.getpid()).submit(run, item) for item in items[1:]]
     try:
-        return [work(items[0]), *(future.result() for future in futures)]
+        return [run(items[0]), *(future.result() for future in futures)]
     finally:
         wait(futures)
 
@@ -76,6 +88,6 @@ def scratch(name: str, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`size` elements that start on a cache line and are this thread's until it asks for `name` again."""
     buffers, key = vars(_local).setdefault("buffers", {}), (name, dtype)
     if key not in buffers or buffers[key].size < size:
-        raw = np.zeros(size + CACHE_LINE, dtype)
-        buffers[key] = raw[-raw.ctypes.data % CACHE_LINE // raw.itemsize :]
+        raw = np.zeros(size + LINE, dtype)
+        buffers[key] = raw[-raw.ctypes.data % (LINE * raw.itemsize) // raw.itemsize :]
     return buffers[key][:size]

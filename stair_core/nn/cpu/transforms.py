@@ -34,9 +34,9 @@ class Transform(NamedTuple):
 
 def make_transform(shapes: Sequence[tuple[int, int]], transposed: bool) -> Transform:
     """From elements to points, or back if `transposed`, given the (points, elements) of each axis."""
-    targets, sizes = (
-        list(side) for side in zip(*(shape[::-1] if transposed else shape for shape in shapes), strict=True)
-    )
+    points, elements = (list(side) for side in zip(*shapes, strict=True))
+    targets, sizes = (elements, points) if transposed else (points, elements)
+    largest = math.prod(points)
     # Shrinking the most first, and growing the most last, leaves the least work for the other passes.
     axes = sorted((axis for axis, shape in enumerate(shapes) if shape[0] > 1), key=lambda i: targets[i] / sizes[i])
     passes = []
@@ -44,7 +44,7 @@ def make_transform(shapes: Sequence[tuple[int, int]], transposed: bool) -> Trans
         index = MATRICES.index((*shapes[axis], transposed))
         passes.append((index, targets[axis], sizes[axis], math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])))
         sizes[axis] = targets[axis]
-    return Transform(np.array(passes, np.intp).reshape(-1, 5), math.prod(points for points, _ in shapes))
+    return Transform(np.array(passes, np.intp).reshape(-1, 5), largest)
 
 
 def strips_for(transform: Transform, dtype: np.dtype[Any]) -> Array:
@@ -74,7 +74,10 @@ def apply(transform: Transform, target: Array, source: Array, layout: tuple[int,
 
 @intrinsic
 def _multiply_by(_: Any, index: Any, target: Any, source: Any, layout: Any) -> Any:
-    """target[i, j, :] = sum of MATRICES[index][i, k] source[k, j, :]. `layout`: those two lengths, then j's strides."""
+    """target[i, j, :] = sum of MATRICES[index][i, k] source[k, j, :].
+
+    `layout` has those two lengths, then, for the target and the source, the stride of j and the distance to prefetch.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         emit, end = Emitter(context, builder, target.dtype), builder.append_basic_block("end")
@@ -105,10 +108,8 @@ def _multiply_by(_: Any, index: Any, target: Any, source: Any, layout: Any) -> A
 
 def _combine(emit: Emitter, weights: Array, rows: list[Any]) -> Any:
     # LLVM turns weights of 1 and -1 into plain additions.
-    (weight, row), *others = (
-        (row.type([float(w)] * emit.lanes), row) for w, row in zip(weights, rows, strict=True) if w
-    )
-    total = emit.builder.fmul(weight, row)
-    for weight, row in others:
+    terms = [(row.type([float(w)] * emit.lanes), row) for w, row in zip(weights, rows, strict=True) if w]
+    total = emit.builder.fmul(*terms[0])
+    for weight, row in terms[1:]:
         total = emit.multiply_add(weight, row, total)
     return total
