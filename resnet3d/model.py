@@ -29,12 +29,12 @@ class PaddedShortcut(chainer.Link):
         return F.concat([x, self.xp.zeros((*x.shape[:-1], self.extra), x.dtype)], axis=-1)
 
 
-def make_shortcut(kind: str, in_channels: int, out_channels: int, stride: int) -> chainer.Link:
+def make_shortcut(kind: str, in_channels: int, out_channels: int, stride: int, ndim: int) -> chainer.Link:
     if stride == 1 and in_channels == out_channels:
         return Identity()
     if kind == "A":
         return PaddedShortcut(in_channels, out_channels, stride)
-    return nn.ConvBN(in_channels, out_channels, ksize=1, stride=stride, initialW=HE)
+    return nn.ConvBN(in_channels, out_channels, (1,) * ndim, stride=stride, initialW=HE)
 
 
 class BasicBlock(chainer.Chain):
@@ -42,12 +42,12 @@ class BasicBlock(chainer.Chain):
 
     expansion = 1
 
-    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
+    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int) -> None:
         super().__init__()
         with self.init_scope():
-            self.conv1 = nn.ConvBN(in_channels, channels, ksize=3, stride=stride, pad=1, relu=True, initialW=HE)
-            self.conv2 = nn.ConvBN(channels, channels, ksize=3, pad=1, relu=True, initialW=HE)
-            self.shortcut = make_shortcut(shortcut, in_channels, channels, stride)
+            self.conv1 = nn.ConvBN(in_channels, channels, (3,) * ndim, stride=stride, pad=1, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBN(channels, channels, (3,) * ndim, pad=1, relu=True, initialW=HE)
+            self.shortcut = make_shortcut(shortcut, in_channels, channels, stride, ndim)
 
     def forward(self, x: Variable) -> Variable:
         return self.conv2(self.conv1(x), residual=self.shortcut(x))
@@ -58,14 +58,14 @@ class Bottleneck(chainer.Chain):
 
     expansion = 4
 
-    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
+    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int) -> None:
         super().__init__()
         out_channels = channels * self.expansion
         with self.init_scope():
-            self.conv1 = nn.ConvBN(in_channels, channels, ksize=1, relu=True, initialW=HE)
-            self.conv2 = nn.ConvBN(channels, channels, ksize=3, stride=stride, pad=1, relu=True, initialW=HE)
-            self.conv3 = nn.ConvBN(channels, out_channels, ksize=1, relu=True, initialW=HE)
-            self.shortcut = make_shortcut(shortcut, in_channels, out_channels, stride)
+            self.conv1 = nn.ConvBN(in_channels, channels, (1,) * ndim, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBN(channels, channels, (3,) * ndim, stride=stride, pad=1, relu=True, initialW=HE)
+            self.conv3 = nn.ConvBN(channels, out_channels, (1,) * ndim, relu=True, initialW=HE)
+            self.shortcut = make_shortcut(shortcut, in_channels, out_channels, stride, ndim)
 
     def forward(self, x: Variable) -> Variable:
         return self.conv3(self.conv2(self.conv1(x)), residual=self.shortcut(x))
@@ -86,10 +86,12 @@ DEPTHS: dict[int, tuple[Block, tuple[int, int, int, int]]] = {
 class Stage(chainer.ChainList):
     """Blocks of one width. `chainer.Sequential` would save three or more of them under each other's names."""
 
-    def __init__(self, block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str) -> None:
-        super().__init__(block(in_channels, channels, stride, shortcut))
+    def __init__(
+        self, block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int
+    ) -> None:
+        super().__init__(block(in_channels, channels, stride, shortcut, ndim))
         for _ in range(count - 1):
-            self.append(block(channels * block.expansion, channels, 1, shortcut))
+            self.append(block(channels * block.expansion, channels, 1, shortcut, ndim))
 
     def forward(self, x: Variable) -> Variable:
         for block in self:
@@ -98,9 +100,12 @@ class Stage(chainer.ChainList):
 
 
 class ResNet3D(chainer.Chain):
-    """Clips (N, T, H, W, 3) of any length and size to logits (N, classes)."""
+    """Clips (N, T, H, W, 3) of any length and size to logits (N, classes).
 
-    def __init__(self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64) -> None:
+    With `ndim` 2 and shortcut B it is He et al.'s network for pictures (N, H, W, 3).
+    """
+
+    def __init__(self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64, ndim: int = 3) -> None:
         super().__init__()
         if depth not in DEPTHS:
             raise UsageError(f"there is no 3D ResNet of depth {depth}. Choose from {', '.join(map(str, DEPTHS))}.")
@@ -109,12 +114,12 @@ class ResNet3D(chainer.Chain):
         block, counts = DEPTHS[depth]
         wide = width * block.expansion
         with self.init_scope():
-            self.conv1 = nn.ConvBN(3, width, ksize=7, stride=(1, 2, 2), pad=3, relu=True, initialW=HE)
+            self.conv1 = nn.ConvBN(3, width, (7,) * ndim, stride=(1, 2, 2)[-ndim:], pad=3, relu=True, initialW=HE)
             self.pool = nn.MaxPool(ksize=3, stride=2, pad=1, cover_all=False)
-            self.layer1 = Stage(block, counts[0], width, width, 1, shortcut)
-            self.layer2 = Stage(block, counts[1], wide, 2 * width, 2, shortcut)
-            self.layer3 = Stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut)
-            self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut)
+            self.layer1 = Stage(block, counts[0], width, width, 1, shortcut, ndim)
+            self.layer2 = Stage(block, counts[1], wide, 2 * width, 2, shortcut, ndim)
+            self.layer3 = Stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut, ndim)
+            self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut, ndim)
             self.fc = nn.Linear(8 * wide, n_classes, initialW=chainer.initializers.Normal(0.01))
 
     def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:

@@ -21,21 +21,25 @@ HARA_2018 = {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)}
 HARA_2020 = {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)}
 
 
-def load(name_or_path: str, frames: int | None = None) -> Pretrained:
-    """All layers but the last. `frames`, the length of the clips to be trained on, is for `inflate`."""
+def load(name_or_path: str, frames: int | None = None, ndim: int = 3) -> Pretrained:
+    """All layers but the last. `frames`, the length of the clips to be trained on, is for `inflate`.
+
+    With `ndim` 2, the weights of a 2D network stay as they are.
+    """
     path = locate(name_or_path, NAMES)
     saved = read_tensors(path)
     tensors = {name.removeprefix("module."): tensor for name, tensor in saved.items()}
     depth = _depth(path, tensors)
     shortcut = "B" if any(".downsample." in name for name in tensors) else "A"
     if any(tensor.ndim == 4 for tensor in tensors.values()):
-        tensors, preprocessing = inflate(tensors, frames), IMAGENET
+        tensors, preprocessing = inflate(tensors, frames) if ndim == 3 else tensors, IMAGENET
     else:
         # The 2018 code saved its DataParallel wrapper, and the 2020 code takes it off.
         preprocessing = HARA_2018 if "module.conv1.weight" in saved else HARA_2020
     with nn.skip_init():
-        model = ResNet3D(1, depth, shortcut)
-    arrays = translate(path, tensors, model, _their_layer, ["fc"], f"a ResNet-{depth} with shortcut {shortcut}")
+        model = ResNet3D(1, depth, shortcut, ndim=ndim)
+    expected = f"a {'2D ' * (ndim == 2)}ResNet-{depth} with shortcut {shortcut}"
+    arrays = translate(path, tensors, model, _their_layer, ["fc"], expected)
     return Pretrained(arrays, {"depth": depth, "shortcut": shortcut, **preprocessing}, name_or_path)
 
 

@@ -7,60 +7,74 @@ import numpy as np
 
 from stair.models import load_classifier
 from stair.training import library_versions
+from stair_core.classifier import Network
 from stair_core.errors import StairError, UsageError
 from stair_core.evaluation import write_results
 from stair_core.runs import Run
 from stair_core.scores import Scores
-from two_stream.fusion import TwoStream, fit_svm
+from two_stream.fusion import Fusion, TwoStream, fit_svm
 
 
 def fuse(spatial: Run, temporal: Run, out: Run) -> None:
     streams = spatial, temporal
-    record = _record(spatial, temporal)
-    counts = [run.metrics()["videos"] for run in streams]
+    for run, wanted in zip(streams, TwoStream.recipe_types, strict=True):
+        if (own := run.record())["kind"] != wanted.kind:
+            raise UsageError(f"{run.folder} is a run of {own['name']}. Give the spatial run, then the temporal one.")
+    record = fused_record(TwoStream.kind, streams)
+    for run in streams:
+        run.metrics()  # raises unless it is finished
     with out.locked():
-        earlier = out.earlier_record()
-        if earlier and _identity(earlier) != _identity(record):
-            raise StairError(f"{out.folder} holds another run, {earlier['name']}. Choose another --out.")
+        refuse_other_run(out, record)
         if not all(run.scores_path("holdout").exists() for run in streams):
             raise StairError("the streams held out no readable training videos to fit the SVM on. Add more videos.")
         holdout = _shared([run.scores("holdout") for run in streams])
         svm = fit_svm([scores.probabilities for scores in holdout], holdout[0].labels)
-        model = TwoStream(
-            load_classifier(spatial.folder).networks[0], load_classifier(temporal.folder).networks[0], *svm
-        )
-        out.metrics_path.unlink(missing_ok=True)
-        out.write_record(record)
-        model.save(out.model_path)
-        validation = _shared([run.scores() for run in streams])
-        seen = max(count["seen_in_training"] for count in counts)
-        videos = counts[0] | {"scored": len(validation[0].ids), "seen_in_training": seen}
-        write_results(model, validation, videos, record, record["dataset"], out)
+        write_fusion(TwoStream(load_network(spatial), load_network(temporal), *svm), streams, record, out)
 
 
-def _record(spatial: Run, temporal: Run) -> dict[str, Any]:
-    records = {"spatial": spatial.record(), "temporal": temporal.record()}
-    for run, (kind, record) in zip((spatial, temporal), records.items(), strict=True):
-        if record["kind"] != kind:
-            raise UsageError(f"{run.folder} is a run of {record['name']}. Give the spatial run, then the temporal one.")
-    datasets = [record["dataset"] for record in records.values()]
-    if datasets[0]["fingerprint"] != datasets[1]["fingerprint"]:
-        raise StairError(f"{spatial.folder} and {temporal.folder} were trained on different datasets or splits.")
-    recipes = {kind: record["recipe"] for kind, record in records.items()}
+def load_network(stream: Run) -> Network:
+    return load_classifier(stream.folder).networks[0]
+
+
+def fused_record(kind: str, streams: Sequence[Run]) -> dict[str, Any]:
+    """The recipe.json of a fusion of these runs."""
+    records = [run.record() for run in streams]
+    datasets = [record["dataset"] for record in records]
+    if len({dataset["fingerprint"] for dataset in datasets}) > 1:
+        folders = " and ".join(str(run.folder) for run in streams)
+        raise StairError(f"{folders} were trained on different datasets or splits.")
     return {
-        "name": TwoStream.kind,
-        "kind": TwoStream.kind,
-        "recipe": {"seed": recipes["spatial"]["seed"], **recipes},
-        "init": records["spatial"]["init"],
+        "name": kind,
+        "kind": kind,
+        "recipe": {"seed": records[0]["recipe"]["seed"], **{record["kind"]: record["recipe"] for record in records}},
+        "init": records[0]["init"],
         "dataset": min(datasets, key=lambda dataset: dataset["train"]["readable"]),
-        "deviations": [f"{kind}: {text}" for kind, record in records.items() for text in record["deviations"]],
+        "deviations": [f"{record['kind']}: {text}" for record in records for text in record["deviations"]],
         "versions": library_versions(),
     }
 
 
+def refuse_other_run(out: Run, record: dict[str, Any]) -> None:
+    earlier = out.earlier_record()
+    if earlier and _identity(earlier) != _identity(record):
+        raise StairError(f"{out.folder} holds another run, {earlier['name']}. Choose another --out.")
+
+
+def write_fusion(model: Fusion, streams: Sequence[Run], record: dict[str, Any], out: Run) -> None:
+    """Save the model, and its results from the validation scores that its streams have stored."""
+    counts = [run.metrics()["videos"] for run in streams]
+    out.metrics_path.unlink(missing_ok=True)
+    out.write_record(record)
+    model.save(out.model_path)
+    validation = _shared([run.scores() for run in streams])
+    seen = max(count["seen_in_training"] for count in counts)
+    videos = counts[0] | {"scored": len(validation[0].ids), "seen_in_training": seen}
+    write_results(model, validation, videos, record, record["dataset"], out)
+
+
 def _identity(record: dict[str, Any]) -> tuple[Any, ...]:
     """What must stay the same for a fusion to replace an earlier one: all but how long the streams were trained."""
-    streams = [record["recipe"].get(kind, {}) | {"epochs": 0, "micro_batch": 0} for kind in ("spatial", "temporal")]
+    streams = [each | {"epochs": 0, "micro_batch": 0} for each in record["recipe"].values() if isinstance(each, dict)]
     return record["kind"], record["dataset"]["fingerprint"], streams
 
 

@@ -7,6 +7,7 @@ import resnet3d.weights
 import two_stream.weights
 from lrcn.recipe import LrcnRecipe
 from resnet3d.recipe import ResNetRecipe
+from stair.finetuning.recipes import AppearanceRecipe
 from stair.models import load_classifier
 from stair_core import nn
 from stair_core.classifier import Network
@@ -17,11 +18,17 @@ from stair_core.weights import Pretrained
 from two_stream.recipe import SpatialRecipe
 
 
+def is_run(init: str) -> bool:
+    return Path(init).is_dir() or Path(init).suffix == ".npz"
+
+
 def load_pretrained(recipe: Recipe, init: str) -> Pretrained:
-    if Path(init).is_dir() or Path(init).suffix == ".npz":
+    if is_run(init):
         return _from_run(recipe, init)
     if isinstance(recipe, ResNetRecipe):
         return resnet3d.weights.load(init, frames=recipe.input.length)
+    if isinstance(recipe, AppearanceRecipe):
+        return resnet3d.weights.load(init, ndim=2)
     if isinstance(recipe, LrcnRecipe):
         return lrcn.weights.load(init)
     if isinstance(recipe, SpatialRecipe):

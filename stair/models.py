@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from stair.finetuning.vote import Vote
 from stair.recipes import KINDS
 from stair_core.archive import open_archive
 from stair_core.classifier import Classifier, Network
@@ -17,8 +18,9 @@ def load_classifier(path: Path) -> Classifier:
         raise StairError(f"{file} does not exist. A run gets its model when its last epoch ends.")
     with open_archive(file, "model") as (header, arrays):
         try:
-            if header["kind"] == TwoStream.kind:
-                return TwoStream.restore(header, arrays)
+            for fusion in (TwoStream, Vote):
+                if header["kind"] == fusion.kind:
+                    return fusion.restore(header, arrays)
             if header["kind"] not in KINDS:
                 raise ValueError(f"its kind, {header['kind']!r}, is unknown to this version")
             return Network.restore(KINDS[header["kind"]], header, arrays)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lrcn.recipe import LRCN, LRCN_SMALL
 from resnet3d.recipe import RESNET3D, RESNET3D_SMALL
+from stair.finetuning.recipes import ON_CPU
 from stair_core.errors import UsageError
 from stair_core.recipe import Recipe
 from two_stream.recipe import SPATIAL, SPATIAL_PRETRAIN, SPATIAL_SMALL, TEMPORAL, TEMPORAL_SMALL
@@ -11,7 +12,7 @@ from two_stream.recipe import SPATIAL, SPATIAL_PRETRAIN, SPATIAL_SMALL, TEMPORAL
 FULL = (LRCN, SPATIAL, TEMPORAL, RESNET3D, SPATIAL_PRETRAIN)
 SMALL = (LRCN_SMALL, SPATIAL_SMALL, TEMPORAL_SMALL, RESNET3D_SMALL)
 RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (*FULL, *SMALL)}
-KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in RECIPES.values()}
+KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *ON_CPU)}
 
 # These change how a run is computed, not what it is.
 NEUTRAL = ("seed", "layers", "precision", "micro_batch")

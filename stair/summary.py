@@ -12,15 +12,15 @@ def summary(run: Run) -> str:
     videos = metrics["videos"]
     lines = [f"{run.folder}: {videos['scored']} of {videos['listed']} validation videos scored"]
     if "average" in metrics:
-        lines += [f"  average fusion: {_accuracy(metrics['average'])}", f"  SVM fusion: {_accuracy(metrics)}"]
+        lines += [f"  average fusion: {accuracy_text(metrics['average'])}", f"  SVM fusion: {accuracy_text(metrics)}"]
     else:
-        lines.append(f"  {_accuracy(metrics)}")
+        lines.append(f"  {accuracy_text(metrics)}")
     if metrics["not_comparable"]:
         lines.append(f"  Not comparable with the paper: {' '.join(metrics['not_comparable'])}")
     return "\n".join(map(printable, lines))
 
 
-def _accuracy(metrics: Mapping[str, Any]) -> str:
+def accuracy_text(metrics: Mapping[str, Any]) -> str:
     low, high = metrics["interval"]
     text = f"top-1 {metrics['video_top1']:.1%} per video (95% interval {low:.1%} to {high:.1%})"
     if len(metrics["per_class"]) > 5:

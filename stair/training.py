@@ -35,6 +35,7 @@ class Order:
     run: Run
     init: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    quiet: bool = False  # the run is part of a command that speaks of the split and the result itself
 
 
 class Plan(NamedTuple):
@@ -53,11 +54,12 @@ def train(order: Order, cache: Cache, world: World) -> None:
     with world.held_by_root(run.locked()):
         plan = world.on_root(functools.partial(_plan, order, dataset))
         if plan is None:
-            say(f"{run.folder} is finished. To train it further, give a larger --set epochs.")
+            if not order.quiet:
+                say(f"{run.folder} is finished. To train it further, give a larger --set epochs.")
             return
         from stair_core.training.job import Job
 
-        if dataset.note:
+        if dataset.note and not order.quiet:
             say(dataset.note)
         corpus = make_ready(dataset, plan.recipe.kind, [plan.recipe.input.stream], cache, world)
         record = plan.record | {"dataset": order.data.record(corpus)}

@@ -27,6 +27,7 @@ class Recipe(ABC):
     activation_bytes: ClassVar[int]  # training memory for each byte of input pixels, roughly
     test_batch: ClassVar[int] = 8  # views of one video that are scored together
     holds_out: ClassVar[bool] = False  # whether some training videos are kept back for a fusion
+    balanced: ClassVar[bool] = False  # whether an epoch draws every class equally often, not every video once
     new_layers: ClassVar[tuple[str, ...]] = ("fc",)  # those that pretrained weights need not have
     architecture: ClassVar[tuple[str, ...]]  # the fields that go with a set of weights
     also_published: ClassVar[dict[str, tuple[Any, ...]]] = {}  # other values that the paper tried
@@ -42,6 +43,7 @@ class Recipe(ABC):
     momentum: float = within(0, 0.9999)
     weight_decay: float = within(0, 1)
     clip_norm: float | None = within(1e-12, 1e12, default=None)
+    label_smoothing: float = within(0, 0.99, default=0.0)  # the share of each target that is spread over all classes
     pretrained: str | None = None  # the weights that training starts from unless told otherwise
     train_trunk: bool = True  # if not, only the last layer learns
 

@@ -1,7 +1,7 @@
 """The two streams as one classifier: a linear SVM on their scores, with their plain average reported beside it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stair_core.archive import Arrays, prefixed, under
 from stair_core.classifier import Classifier, Network, Probabilities, log_softmax
 from stair_core.errors import StairError
+from stair_core.recipe import Recipe
 from two_stream.recipe import SpatialRecipe, TemporalRecipe
 
 NEVER = -1e4  # the logit of a class that the SVM saw no video of
@@ -47,26 +48,25 @@ def _calibrate(margins: NDArray[np.float64], labels: NDArray[Any]) -> float:
     return minimize_scalar(lambda scale: -(targets * log_softmax(scale * margins)).sum(), bounds=(0.01, 100)).x
 
 
-class TwoStream(Classifier):
-    kind = "two-stream"
+class Fusion(Classifier):
+    """Networks of different kinds for the same classes, stored in one file under the names of their kinds."""
 
-    def __init__(self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any]) -> None:
-        n = len(spatial.classes)
-        if temporal.classes != spatial.classes or weights.shape != (n, 2 * n) or biases.shape != (n,):
-            raise ValueError("its streams and its SVM differ in their classes")
-        self.spatial, self.temporal, self.weights, self.biases = spatial, temporal, weights, biases
-        self.classes = spatial.classes
-        self.trained_on = np.union1d(spatial.trained_on, temporal.trained_on)
+    kind: ClassVar[str]
+    recipe_types: ClassVar[tuple[type[Recipe], ...]]
+
+    def __init__(self, *networks: Network) -> None:
+        self._networks, self.classes = networks, networks[0].classes
+        if any(network.classes != self.classes for network in networks):
+            raise ValueError("its streams differ in their classes")
+        self.trained_on = np.unique(np.concatenate([network.trained_on for network in networks]))
 
     @classmethod
-    def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "TwoStream":
-        spatial = Network.restore(SpatialRecipe, header["spatial"], under("spatial", arrays))
-        temporal = Network.restore(TemporalRecipe, header["temporal"], under("temporal", arrays))
-        return cls(spatial, temporal, arrays["svm/W"], arrays["svm/b"])
+    def restore_networks(cls, header: Mapping[str, Any], arrays: Arrays) -> list[Network]:
+        return [Network.restore(each, header[each.kind], under(each.kind, arrays)) for each in cls.recipe_types]
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         header: dict[str, Any] = {"kind": self.kind}
-        arrays = {"svm/W": self.weights, "svm/b": self.biases}
+        arrays: Arrays = {}
         for network in self.networks:
             header[network.recipe.kind], own = network.contents()
             arrays |= prefixed(network.recipe.kind, own)
@@ -74,7 +74,28 @@ class TwoStream(Classifier):
 
     @property
     def networks(self) -> tuple[Network, ...]:
-        return self.spatial, self.temporal
+        return self._networks
+
+
+class TwoStream(Fusion):
+    kind = "two-stream"
+    recipe_types = SpatialRecipe, TemporalRecipe
+
+    def __init__(self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any]) -> None:
+        super().__init__(spatial, temporal)
+        n = len(self.classes)
+        if weights.shape != (n, 2 * n) or biases.shape != (n,):
+            raise ValueError("its streams and its SVM differ in their classes")
+        self.weights, self.biases = weights, biases
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "TwoStream":
+        spatial, temporal = cls.restore_networks(header, arrays)
+        return cls(spatial, temporal, arrays["svm/W"], arrays["svm/b"])
+
+    def contents(self) -> tuple[dict[str, Any], Arrays]:
+        header, arrays = super().contents()
+        return header, arrays | {"svm/W": self.weights, "svm/b": self.biases}
 
     def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
         return np.exp(log_softmax(stacked(probabilities) @ self.weights.T + self.biases)).astype(np.float32)

@@ -7,18 +7,22 @@ from matplotlib.figure import Figure
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
 from stair.results import DatasetResults, Experiment
 from stair_core.errors import StairError
+from stair_core.scores import Scores
 
 MOST_WITH_COUNTS, MOST_WITH_NAMES = 20, 200  # classes
 
 
-@styled()
 def confusion_matrix(data: DatasetResults, model: str | None = None) -> Figure:
     """The matrix of `model`, such as "spatial" or "resnet3d-30"; by default that of the most accurate one."""
     candidates = [experiment for experiment in data.scored if model in (None, experiment.model)]
     if not candidates:
         raise StairError(f"{data.title} has no finished run of {model or 'any model'}.")
     experiment = max(candidates, key=Experiment.percent)
-    scores = experiment.scores
+    return draw_confusion(experiment.scores, f"{experiment.title}\n{label(data.title)}")
+
+
+@styled()
+def draw_confusion(scores: Scores, title: str) -> Figure:
     counts, names = scores.confusion(), [label(name) for name in scores.classes]
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     few, named = len(names) <= MOST_WITH_COUNTS, len(names) <= MOST_WITH_NAMES
@@ -45,7 +49,7 @@ def confusion_matrix(data: DatasetResults, model: str | None = None) -> Figure:
             axes.axhline(edge, color=GREY, linewidth=0.3)
             axes.axvline(edge, color=GREY, linewidth=0.3)
     axes.spines[:].set_visible(True)
-    axes.set(xlabel="Predicted class", ylabel="True class", title=f"{experiment.title}\n{label(data.title)}")
+    axes.set(xlabel="Predicted class", ylabel="True class", title=title)
     return figure
 
 

@@ -30,6 +30,13 @@ def learning_rate(recipe: Recipe, losses: Sequence[float]) -> float:
     return recipe.lr * min(1, (len(losses) + 1) / (recipe.warmup + 1)) * 10.0**-drops
 
 
+def balanced_draw(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.intp]:
+    """As many indices as labels. The classes' counts differ by one at most, and so do those of one class's videos."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    ends = np.cumsum(1 / np.bincount(labels)[labels[order]])  # the videos side by side, each class one unit long
+    return order[np.searchsorted(ends[:-1], (np.arange(len(labels)) + rng.random()) * ends[-1] / len(labels))]
+
+
 class Part(NamedTuple):
     """What goes with a batch from the loader."""
 
@@ -60,14 +67,15 @@ class Schedule:
     def training(self, epoch: int, first_step: int) -> Plan:
         rng = np.random.default_rng([self.recipe.seed, epoch])
         order, keys = rng.permutation(len(self.train)), rng.integers(2**63, size=len(self.train), dtype=np.uint64)
+        drawn = balanced_draw(self.labels, rng) if self.recipe.balanced else np.arange(len(self.train))
         for step in range(first_step, self.steps):
             # The short batch comes first, so that its poor statistics have faded by the time of validation.
             end = len(order) - (self.steps - 1 - step) * self.batch_size
             own = order[max(0, end - self.batch_size) : end][self.world.rank :: self.world.size]
             parts = np.array_split(own, max(1, math.ceil(len(own) / self.micro_batch)))
             for part in parts:
-                requests = [Request(self.train[i].id, int(keys[i])) for i in part]
-                yield Part(self.labels[part], keys[part], part is parts[-1]), requests
+                requests = [Request(self.train[drawn[i]].id, int(keys[i])) for i in part]
+                yield Part(self.labels[drawn[part]], keys[part], part is parts[-1]), requests
 
     def _plan_validation(self) -> Plan:
         videos = self.corpus.usable(self.corpus.dataset.val)

@@ -104,6 +104,8 @@ class Updater(chainer.training.Updater):
         # Every view weighs 1 / batch size once the ranks' gradients are averaged, however the batch was cut.
         weight = len(part.labels) * self.world.size / self.schedule.batch_size
         loss = chainer.functions.softmax_cross_entropy(logits, self.network.link.xp.asarray(part.labels))
+        if smoothing := self.network.recipe.label_smoothing:
+            loss = (1 - smoothing) * loss - smoothing * chainer.functions.mean(chainer.functions.log_softmax(logits))
         self.optimizer.backward(loss if weight == 1 else loss * weight)
 
     def read_losses(self) -> None:

@@ -1,0 +1,70 @@
+"""`stair finetune`"""
+
+import math
+from pathlib import Path
+
+import click
+
+from stair.commands.options import (
+    FOLDER,
+    OUT_FOLDER,
+    cache_option,
+    dataset_options,
+    group_option,
+    resource_options,
+    settings_option,
+)
+from stair_core.devices import Resources
+
+
+def _weight(context: click.Context, option: click.Parameter, weight: float) -> float:
+    if not 0 <= weight < math.inf:
+        raise click.BadParameter(f"it takes a number from 0 up, not {weight}")
+    return weight
+
+
+@click.command()
+@click.argument("data", type=FOLDER)
+@click.option("--out", type=OUT_FOLDER, required=True, help="The run folder.")
+@click.option("--init", metavar="WEIGHTS", help="A timm ResNet's name or file, or an earlier run of this command.")
+@click.option(
+    "--appearance-weight",
+    default=0.5,
+    show_default=True,
+    callback=_weight,
+    help="How much single frames count against motion. A change needs no new training.",
+)
+@settings_option
+@dataset_options
+@group_option
+@cache_option
+@resource_options
+def finetune(
+    data: Path,
+    out: Path,
+    init: str | None,
+    appearance_weight: float,
+    settings: dict[str, str],
+    lists: Path | None,
+    split: int,
+    group_pattern: str | None,
+    cache: Path | None,
+    resources: Resources,
+) -> None:
+    """Make a recogniser from your own videos. Run it again to resume.
+
+    DATA has a folder of clips for each class, or train/ and val/ with such folders. Two networks are trained:
+    --set seed=1 changes both, --set motion.lr=0.02 or --set appearance.size=160 one of them.
+    """
+    from stair.data import DataChoice
+    from stair.finetuning import running
+    from stair.finetuning.review import review
+    from stair_core.cache import Cache
+    from stair_core.runs import Run
+    from stair_core.world import join
+
+    choice, run = DataChoice(data, lists, split, group_pattern), Run(out)
+    with join(resources) as world:
+        running.finetune(choice, run, init, settings, appearance_weight, Cache(cache), world)
+        if world.is_root:
+            click.echo(review(run))

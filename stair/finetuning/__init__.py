@@ -1,0 +1,1 @@
+"""A recogniser for a user's own videos: a motion network and an appearance network, voting together."""
