@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -62,40 +63,34 @@ def to_grey(clip: np.ndarray) -> np.ndarray:
     return np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in clip])
 
 
-def error_table(title: str, cases: dict[str, list[tuple[np.ndarray, np.ndarray]]], mean: bool = False) -> None:
-    names = ("DualTVL1", "tvl1-opencv", "tvl1", "DeepFlow", "brox")
-
-    def errors(grey: np.ndarray, truth: np.ndarray) -> list[float]:
-        fields = [compute(name, grey)[0] for name in names]
-        return [*(endpoint_error(field, truth) for field in fields), endpoint_error(fields[0], fields[1])]
-
-    rows = {case: np.mean([errors(*pair) for pair in pairs], axis=0) for case, pairs in cases.items()}
-    if mean:
-        rows["Mean"] = np.mean(list(rows.values()), axis=0)
-    lines = ([case, *(f"{error:.3f}" for error in row[:-1]), f"{row[-1]:.4f}"] for case, row in rows.items())
-    table(f"{title}: mean endpoint error in pixels", ["", *names, "tvl1-opencv from DualTVL1"], lines)
-
-
 def middlebury(data: Path) -> None:
-    cases = {}
+    names, rows = ("DualTVL1", "tvl1-opencv", "tvl1", "DeepFlow", "brox"), {}
     for folder in sorted((data / "middlebury").iterdir()):
         grey = to_grey(np.stack([cv2.imread(str(folder / f"frame1{index}.png"))[..., ::-1] for index in (0, 1)]))
-        cases[folder.name] = [(grey, next(flow.read(folder / "flow10.flo")))]
-    error_table("Middlebury", cases, mean=True)
+        fields, truth = [compute(name, grey)[0] for name in names], next(flow.read(folder / "flow10.flo"))
+        rows[folder.name] = [*(endpoint_error(field, truth) for field in fields), endpoint_error(*fields[:2])]
+    rows["Mean"] = np.mean(list(rows.values()), axis=0)
+    lines = ([case, *(f"{error:.3f}" for error in row)] for case, row in rows.items())
+    table("Middlebury: mean endpoint error in pixels", ["", *names, "tvl1-opencv from DualTVL1"], lines)
 
 
 def generated(data: Path) -> None:
-    error_table("Generated pairs", {name: [render(scene, seed) for seed in range(3)] for name, scene in SCENES.items()})
+    names, rows = ("tvl1-opencv", "tvl1", "DeepFlow", "brox"), []
+    for case, scene in SCENES.items():
+        pairs = [render(scene, seed) for seed in range(3)]
+        errors = [[endpoint_error(compute(name, grey)[0], truth) for name in names] for grey, truth in pairs]
+        rows.append([case, *(f"{error:.3f}" for error in np.mean(errors, axis=0))])
+    table("Generated pairs, three of each kind: mean endpoint error in pixels", ["", *names], rows)
 
 
 def speed(data: Path) -> None:
     clips = [to_grey(clip[-3:]) for clip in real_clips(data, 30)]
-    seconds = dict.fromkeys([*PEERS, *PEERS.values()], 0.0)
+    seconds, fields = dict.fromkeys([*PEERS, *PEERS.values()], 0.0), defaultdict(list)
     for method in flow.METHODS:
         compute(method, clips[0])
     for clip, name in itertools.product(clips, seconds):
         start = time.process_time()
-        compute(name, clip)
+        fields[name].append(compute(name, clip))
         seconds[name] += (time.process_time() - start) / (2 * len(clips))
     rows = (
         [
@@ -105,10 +100,12 @@ def speed(data: Path) -> None:
             f"{1e3 * seconds[peer]:.0f}",
             f"{seconds[peer] / seconds[method]:.1f}",
             "the same" if method == "tvl1-opencv" else "different",
+            f"{endpoint_error(np.array(fields[method]), np.array(fields[peer])):.4f}",
         ]
         for method, peer in PEERS.items()
     )
-    table("One core, 340x256: CPU time a pair", ["Method", "ms", "Peer", "ms", "Ratio", "Settings"], rows)
+    header = ["Method", "ms", "Peer", "ms", "Ratio", "Settings", "Pixels apart"]
+    table("One core, UCF101 and HMDB51 frames at 340x256: CPU time a pair", header, rows)
 
 
 def write_clips(data: Path, folder: Path, frames: int, copies: int) -> int:
@@ -144,7 +141,7 @@ def stair_flow(videos: Path, *options: str, cores: int | None = None) -> tuple[f
 def coding_share(videos: Path, method: str) -> float:
     """The part of the CPU time that goes to decoding the video and to quantising and encoding the flow."""
     times = np.zeros(3)
-    for video in find_videos(videos)[:3]:
+    for video in find_videos(videos)[::7]:
         marks = [time.process_time()]
         frames = list(read_frames(video, AS_IS))
         marks.append(time.process_time())
@@ -159,7 +156,7 @@ def coding_share(videos: Path, method: str) -> float:
 def disk(data: Path) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        pairs = write_clips(data, Path(folder), 50, copies=2)
+        pairs = write_clips(data, Path(folder), 45, copies=2)
         for method in ("tvl1", "brox"):
             share = coding_share(Path(folder), method)
             one, two = (stair_flow(Path(folder), "--method", method, "--gpus", "none", cores=n)[0] for n in (1, 2))

@@ -3,12 +3,15 @@
 import functools
 import hashlib
 import inspect
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 import platformdirs
+
+_borrowing = threading.Lock()  # Numba's cache folder is a global setting
 
 
 @functools.cache
@@ -20,9 +23,10 @@ def _cache_dir(package: Path) -> str:
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """`numba.njit`, free of the GIL, and cached under a hash of the sources in the function's folder."""
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_dir(Path(inspect.getfile(function)).parent)
-    try:
-        return numba.njit(function, **{"cache": True, "nogil": True, "error_model": "numpy", **options})
-    finally:
-        numba.config.CACHE_DIR = previous
+    with _borrowing:
+        previous = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = _cache_dir(Path(inspect.getfile(function)).parent)
+        try:
+            return numba.njit(function, **{"cache": True, "nogil": True, "error_model": "numpy", **options})
+        finally:
+            numba.config.CACHE_DIR = previous

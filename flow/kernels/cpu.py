@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -29,14 +28,11 @@ for _module in (images, median, tvl1, brox, wavefronts):
 # each batch's arrays to the system, and faulting them in again costs a tenth of the time.
 np.empty(31 << 20, np.uint8)
 
-_compiling = threading.Lock()  # `jit.kernel` borrows a global setting
-
 
 @functools.cache
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
     signature = tuple(TYPES[parameter.annotation] for parameter in inspect.signature(function).parameters.values())
-    with _compiling:
-        return jit.kernel(function, **OPTIONS).compile(signature)
+    return jit.kernel(function, **OPTIONS).compile(signature)
 
 
 class Cpu:
