@@ -3,11 +3,13 @@
 import functools
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from stair.data import DataChoice, make_ready
 from stair.models import load_classifier
 from stair_core.cache import Cache
 from stair_core.datasets import Dataset
+from stair_core.datasets.dataset import digest
 from stair_core.errors import StairError
 from stair_core.evaluation import check_classes, evaluate
 from stair_core.runs import Run
@@ -18,30 +20,30 @@ def evaluate_run(run: Run, data: Path | None, lists: Path | None, split: int | N
     """Returns the folder that has the results."""
     record = world.on_root(run.record)
     own, kind = record["dataset"], record["kind"]
-    if data is None:
-        data, lists = Path(own["root"]), lists or (Path(own["lists"]) if own["lists"] else None)
-        if not data.is_dir():
-            raise world.fail(
-                StairError(f"the run's videos are no longer in {data}. Name their folder after the run's.")
-            )
-    choice = DataChoice(data, lists, split or 1)
-    as_trained = DataChoice(data, lists, split or own["split"], own["group_pattern"])
     with world.held_by_root(run.locked()):
-        world.on_root(run.metrics)  # an unfinished run may still have the model of its shorter self
-        classifier = load_classifier(run.folder)
-        dataset, out = world.on_root(lambda: _open(as_trained, choice, kind, own["fingerprint"])), run
+        metrics = world.on_root(run.metrics)  # an unfinished run may still have the model of its shorter self
+        dataset = world.on_root(lambda: _open(own, kind, data, lists, split))
         world.on_root(lambda: dataset.refuse_inside(run.folder, cache.root))
-        if dataset.fingerprint != own["fingerprint"]:
-            out = Run(run.folder / "evaluations" / f"{dataset.name}-split{dataset.split}-{dataset.fingerprint[:8]}")
+        classifier = load_classifier(run.folder)
         world.on_root(lambda: check_classes(classifier, dataset))
         corpus = make_ready(dataset, kind, classifier.streams, cache, world, training=False)
+        # The fingerprint covers names only, and a darkened or re-encoded copy of the dataset has the same ones.
+        identity = dataset.fingerprint, str(dataset.root)
+        out, some_lost = run, len(corpus.usable(dataset.val)) < metrics["videos"]["scored"]
+        if identity != (own["fingerprint"], own["root"]) or some_lost:
+            out = Run(run.folder / "evaluations" / f"{dataset.name}-split{dataset.split}-{digest(identity)[:8]}")
         world.run(functools.partial(evaluate, classifier, corpus, record, out))
     return out
 
 
-def _open(as_trained: DataChoice, otherwise: DataChoice, kind: str, fingerprint: str) -> Dataset:
-    """The run's own dataset, wherever it has been moved, is split as it was. Other class folders are scored whole."""
+def _open(own: dict[str, Any], kind: str, data: Path | None, lists: Path | None, split: int | None) -> Dataset:
+    """The run's `own` dataset, wherever it has been moved, is split as it was. Other class folders are scored whole."""
+    as_trained = functools.partial(DataChoice, split=split or own["split"], group_pattern=own["group_pattern"])
+    if data is None:
+        if not Path(own["root"]).is_dir():
+            raise StairError(f"the run's videos are no longer in {own['root']}. Give their new folder as DATA.")
+        return as_trained(Path(own["root"]), lists or (own["lists"] and Path(own["lists"]))).open(kind)
     with suppress(StairError):
-        if (dataset := as_trained.open(kind)).fingerprint == fingerprint:
+        if (dataset := as_trained(data, lists).open(kind)).fingerprint == own["fingerprint"]:
             return dataset
-    return otherwise.open(kind, whole=True)
+    return DataChoice(data, lists, split or 1).open(kind, whole=True)
