@@ -36,10 +36,12 @@ def load_pretrained(recipe: Recipe, init: str) -> Pretrained:
     raise UsageError(f"no published weights fit {recipe.name}. --init takes an earlier run of it, or random.")
 
 
-def check_fit(recipe: Recipe, pretrained: Pretrained) -> None:
-    """Refuse weights of another shape now, not after hours of filling the cache."""
+def check_fit(recipe: Recipe, pretrained: Pretrained | None) -> None:
+    """Refuse a network that cannot be built, or weights of another shape, now and not after hours of caching."""
     with nn.skip_init():
-        Network(recipe, ["any"]).start_from(pretrained)
+        network = Network(recipe, ["any"])
+    if pretrained:
+        network.start_from(pretrained)
 
 
 def _from_run(recipe: Recipe, init: str) -> Pretrained:
@@ -47,5 +49,5 @@ def _from_run(recipe: Recipe, init: str) -> Pretrained:
         if network.recipe.architecture == recipe.architecture:
             arrays = {name: array for name, array in state_of(network.link).items() if not name.startswith("fc/")}
             settings = {name: getattr(network.recipe, name) for name in recipe.architecture}
-            return Pretrained(arrays=arrays, settings=settings, source=init)
+            return Pretrained(arrays, settings, source=init, trained_on=network.trained_on)
     raise StairError(f"{init} holds another kind of network than {recipe.name} has.")

@@ -52,7 +52,7 @@ def train(order: Order, cache: Cache, world: World) -> None:
     dataset = world.on_root(lambda: order.data.open(order.preset.kind))
     world.on_root(lambda: dataset.refuse_inside(run.folder, cache.root))
     with world.held_by_root(run.locked()):
-        plan = world.on_root(functools.partial(_plan, order, dataset))
+        plan = world.on_root(functools.partial(_plan, order, dataset, on_gpu=world.gpu is not None))
         if plan is None:
             if not order.quiet:
                 say(f"{run.folder} is finished. To train it further, give a larger --set epochs.")
@@ -67,11 +67,13 @@ def train(order: Order, cache: Cache, world: World) -> None:
         world.run(Job(plan.recipe, corpus, run, record, plan.pretrained))
 
 
-def _plan(order: Order, dataset: Dataset) -> Plan | None:
+def _plan(order: Order, dataset: Dataset, on_gpu: bool) -> Plan | None:
     run = order.run
-    for part, videos in (("training", dataset.train), ("validation", dataset.val)):
-        if not videos:
-            raise StairError(f"{dataset.root} has no {part} videos. `stair check` shows what was found.")
+    if len(names := {dataset.classes[video.label] for video in dataset.train}) < 2:
+        raise StairError(
+            f"{dataset.root} has training videos of one class only, {names.pop()}. "
+            "Name the folder that holds a subfolder for each class."
+        )
     paced = order.preset.changed({key: order.settings[key] for key in ("min_steps",) if key in order.settings})
     preset = paced.stretched(len(dataset.train))
     init = order.init or preset.changed(order.settings).pretrained or RANDOM
@@ -95,12 +97,13 @@ def _plan(order: Order, dataset: Dataset) -> Plan | None:
         raise UsageError("train_trunk=false would train the last layer on random features. Give weights with --init.")
     if earlier and not _continues(run, earlier, recipe, dataset):
         return None
-    if pretrained:
-        from stair.initial import check_fit
+    if recipe.precision == "fp16" and not on_gpu:
+        raise UsageError("precision=fp16 needs a GPU. Name one with --gpus, or leave the setting out.")
+    from stair.initial import check_fit
 
-        check_fit(recipe, pretrained)
+    check_fit(recipe, pretrained)
 
-    departures = list(deviations(recipe, preset.changed(needs)))
+    departures = list(deviations(recipe, order.preset.stretched(len(dataset.train)).changed(needs)))
     if init != (preset.pretrained or RANDOM):
         departures.append(
             f"It starts from {Path(init).name} weights, where the recipe has {preset.pretrained or RANDOM}."

@@ -92,6 +92,7 @@ class Network(Classifier):
             load_state(self.link, pretrained.arrays, keep=new)
         except ValueError as error:
             raise StairError(f"{pretrained.source} does not fit {self.recipe.name}: {error}.") from None
+        self.trained_on = pretrained.trained_on
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         stream = self.input.stream

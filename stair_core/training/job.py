@@ -47,7 +47,7 @@ class Job:
         except MemoryError as error:
             error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
             raise
-        network.trained_on = world.on_root(lambda: self.corpus.identities(train))
+        network.trained_on = world.on_root(lambda: np.union1d(network.trained_on, self.corpus.identities(train)))
         world.on_root(lambda: network.save(self.run.model_path))
         if holdout:
             scores = score_videos(network, self.corpus, holdout, world)
@@ -93,7 +93,15 @@ class Job:
         updater = Updater(network, schedule, world)
         if resuming:
             load_snapshot(self.run.snapshot_path, updater)
-            say(f"Resuming after {updater.position.epoch} epochs and {updater.position.step} steps.")
+            epoch, step = updater.position.epoch, updater.position.step
+            if (epoch, step) > (recipe.epochs, 0):
+                least = epoch + bool(step)
+                raise world.fail(
+                    StairError(
+                        f"{self.run.folder} has come as far as epoch {least}. Give --set epochs={least} or more."
+                    )
+                )
+            say(f"Resuming after {epoch} epochs and {step} steps.")
         elif world.comm:
             world.comm.bcast_data(network.link)
         return updater

@@ -27,6 +27,8 @@ def save_snapshot(path: Path, updater: Updater) -> None:
             raise diverged("the weights", updater.position)
         position = dataclasses.replace(updater.position, sums=np.sum(sums, axis=0).tolist())
         arrays = prefixed("weights", weights) | prefixed("optimizer", state_of(updater.optimizer))
+        if len(inherited := updater.network.trained_on):  # from the run that it started from
+            arrays["trained_on"] = inherited
         write_archive(path, "snapshot", {"position": vars(position)}, arrays | {"ranks": np.stack(statistics)})
 
     world.on_root(write)
@@ -37,6 +39,7 @@ def load_snapshot(path: Path, updater: Updater) -> None:
     with open_archive(path, "snapshot") as (header, arrays):
         load_state(updater.network.link, under("weights", arrays))
         load_state(updater.optimizer, under("optimizer", arrays))
+        updater.network.trained_on = arrays.get("trained_on", updater.network.trained_on)
         ranks = arrays["ranks"]
         write_statistics(updater.network, ranks[world.rank] if len(ranks) == world.size else ranks.mean(axis=0))
         updater.position = Position(**header["position"])

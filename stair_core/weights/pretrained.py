@@ -1,7 +1,7 @@
 """Giving another framework's tensors our names, with every one accounted for."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Pretrained:
     arrays: Arrays  # named as by `save_npz`; without the layers that a new task learns afresh
     settings: dict[str, Any]  # the recipe fields that these weights need; `mean` and `std` are RGB, 0 to 255
     source: str
+    # The videos behind an earlier run's weights, as `Corpus.identities` names them.
+    trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
 
 
 def translate(

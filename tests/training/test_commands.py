@@ -8,7 +8,7 @@ from PIL import Image
 
 from stair_core.datasets import open_dataset
 from stair_core.runs import Run
-from tests.training.helpers import MOTIONS, contents, curve, make_dataset, stair, training, weights
+from tests.training.helpers import MOTIONS, TINY, contents, curve, make_dataset, stair, training, weights
 
 RESNET = "resnet3d-small"
 
@@ -150,6 +150,59 @@ def test_other_data_is_matched_by_class_name_and_leaks_are_marked(resnet, data, 
     assert (Run(resnet).metrics(), (resnet / "model.npz").read_bytes()) == (own, model)
     (other / "up").rename(other / "dancing")
     assert "does not know: dancing" in stair("evaluate", resnet, other, status=1).err
+
+
+def test_the_runs_own_results_survive_a_namesake_dataset_and_lost_videos(data, tmp_path):
+    root, run = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
+    stair(*training(RESNET, root, run))
+    before = contents(run)
+    namesake = shutil.copytree(data, tmp_path / "namesake")
+    shutil.copy(data / "val/up/val020.mp4", namesake / "val/down/val000.mp4")
+    stair("evaluate", run, namesake)
+    (root / "val/up/val020.mp4").write_text("damaged")
+    assert "5 of 6 validation videos scored" in stair("evaluate", run).out
+    assert len(list((run / "evaluations").iterdir())) == 2
+    assert contents(run).items() >= before.items()
+
+
+def test_class_folders_that_have_grown_are_still_split_for_their_own_run(data, tmp_path):
+    root = shutil.copytree(data / "train", tmp_path / "data")
+    stair(*training(RESNET, root, tmp_path / "run"))
+    shutil.copy(data / "val/up/val020.mp4", root / "up")
+    assert "3 of 3 validation videos scored" in stair("evaluate", tmp_path / "run").out
+
+
+def test_videos_that_the_starting_weights_were_trained_on_count_as_seen(runs, data, tmp_path):
+    swapped = tmp_path / "swapped"
+    shutil.copytree(data / "train", swapped / "val")
+    shutil.copytree(data / "val", swapped / "train")
+    for epochs in (1, 2):  # the second starts from the snapshot, and does not read the weights again
+        result = stair(*training(RESNET, swapped, tmp_path / "run", "--init", runs / "resnet3d", epochs=epochs))
+        assert "trained on 15 of the 15 scored videos" in result.out
+
+
+def test_a_run_that_stopped_within_an_epoch_does_not_pass_for_a_shorter_one(resnet, data, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("stair_core.training.extensions.StopRequest.made", True)
+        assert "after 2 epochs and 1 steps" in stair(*training(RESNET, data, resnet, epochs=5), status=1).err
+    assert "epochs=3 or more" in stair(*training(RESNET, data, resnet, epochs=2), status=1).err
+    stair(*training(RESNET, data, resnet, epochs=3))
+
+
+def test_a_schedule_that_the_user_stretched_is_a_deviation(data, tmp_path):
+    assert (
+        "min_steps is 5, where the recipe has 0"
+        in stair(*training("temporal", data, tmp_path, **TINY["temporal-small"], min_steps=5)).out
+    )
+
+
+def test_what_cannot_be_trained_is_refused_before_the_cache_is_filled(data, tmp_path):
+    shutil.copytree(data / "train", tmp_path / "parent/videos")
+    run, cache = tmp_path / "run", f"--cache={tmp_path / 'cache'}"
+    assert "one class only, videos" in stair(*training(RESNET, tmp_path / "parent", run, cache), status=1).err
+    assert "needs a GPU" in stair(*training(RESNET, data, run, cache, precision="fp16"), status=2).err
+    assert "leaves nothing" in stair(*training("spatial-small", data, run, cache, size=16), status=2).err
+    assert not (tmp_path / "cache").exists()
 
 
 def test_a_frozen_trunk_keeps_its_weights_and_statistics(runs, data, tmp_path):
