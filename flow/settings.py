@@ -16,6 +16,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "smallest": (4, 10_000),
     "sigma": (0, 1.5),
     "warps": (1, 100),
+    "flatten": (0, 1),
     "lambda_": (1e-4, 100),
     "theta": (1e-3, 10),
     "tau": (1e-3, 0.25),
@@ -51,6 +52,7 @@ class TVL1:
     sigma: float = 0.0  # of the blur that frames get first
     warps: int = 3  # on each level
     median: bool = True  # 5x5, after each warp
+    flatten: float = 0.0  # the share of its own blur that each level loses, so that changing light matters less
     lambda_: float = 0.25
     theta: float = 0.3
     tau: float = 0.25

@@ -14,6 +14,7 @@ from flow.settings import TVL1, Brox, Settings
 
 Size = tuple[int, int]
 
+SHADING = 1.5  # the blur that parts shading from texture
 ANTIALIAS = 0.6  # times sqrt(1 / scale^2 - 1): the blur before a level is shrunk, as in IPOL's implementations
 
 
@@ -68,7 +69,7 @@ def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> l
     image = allocate(backend.xp, len(grey), 1, *grey.shape[1:])
     image[:, 0] = grey
     image = _blurred(backend, image, settings.sigma)
-    pyramid = [_features(backend, image, opencv)]
+    pyramid = [_features(backend, image, settings, opencv)]
     while len(pyramid) < settings.levels:
         height, width = image.shape[2:]
         size = round(height * settings.scale), round(width * settings.scale)
@@ -78,20 +79,22 @@ def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> l
         steps = (1 / settings.scale,) * 2 if opencv else (height / size[0], width / size[1])
         image = allocate(backend.xp, len(grey), 1, *size)
         backend.run(images.resize, image, source, 0, *steps, 1.0)
-        pyramid.append(_features(backend, image, opencv))
+        pyramid.append(_features(backend, image, settings, opencv))
     return pyramid
 
 
-def _blurred(backend: Backend, image: Planes, sigma: float) -> Planes:
+def _blurred(backend: Backend, image: Planes, sigma: float, own: float = 0.0, gain: float = 1.0) -> Planes:
     if sigma < 0.1:
         return image
     weights = np.exp(-0.5 * (np.arange(-2, 3) / sigma) ** 2)
     blurred = _like(backend, image, 1)
-    backend.run(images.blur, blurred, image, *(weights[2:] / weights.sum()).tolist())
+    backend.run(images.blur, blurred, image, *(weights[2:] / weights.sum()).tolist(), own, gain)
     return blurred
 
 
-def _features(backend: Backend, image: Planes, opencv: bool) -> Planes:
+def _features(backend: Backend, image: Planes, settings: Settings, opencv: bool) -> Planes:
+    if isinstance(settings, TVL1) and settings.flatten:
+        image = _blurred(backend, image, SHADING, 1.0, -settings.flatten)
     features = allocate(backend.xp, len(image), 3, image.shape[2] + 2 * MARGIN, image.shape[3] + 2 * MARGIN)
     derivative = (1 / 2, 0.0) if opencv else (8 / 12, -1 / 12)
     backend.run(images.differentiate, features, image, *derivative, float(not opencv))

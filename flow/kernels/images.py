@@ -48,8 +48,8 @@ def blur_row(image: Planes, at: At, dy: int, w0: float, w1: float, w2: float) ->
     return w0 * near(image, 0, at, dy, 0) + w1 * inner + w2 * outer
 
 
-def blur(out: Planes, image: Planes, w0: float, w1: float, w2: float) -> None:
-    """Filter with (w2, w1, w0, w1, w2) in both directions."""
+def blur(out: Planes, image: Planes, w0: float, w1: float, w2: float, own: float, gain: float) -> None:
+    """`own` times the image, plus `gain` times the image filtered with (w2, w1, w0, w1, w2) in both directions."""
     items, height, width = extent(out)
     rows, columns = my_rows(), my_columns()
     for row in range(rows[0], items * height, rows[1]):
@@ -57,7 +57,8 @@ def blur(out: Planes, image: Planes, w0: float, w1: float, w2: float) -> None:
             at = (row // height, row % height, x)
             inner = blur_row(image, at, -1, w0, w1, w2) + blur_row(image, at, 1, w0, w1, w2)
             outer = blur_row(image, at, -2, w0, w1, w2) + blur_row(image, at, 2, w0, w1, w2)
-            store(out, 0, at, w0 * blur_row(image, at, 0, w0, w1, w2) + w1 * inner + w2 * outer)
+            blurred = w0 * blur_row(image, at, 0, w0, w1, w2) + w1 * inner + w2 * outer
+            store(out, 0, at, own * load(image, 0, at) + gain * blurred)
 
 
 def resize(out: Planes, source: Planes, channel: int, step_y: float, step_x: float, gain: float) -> None:

@@ -51,8 +51,8 @@ def test_median(height, width, ties):
 @given(sides, sides)
 def test_blur(height, width):
     image, out, weights = noise(height, width), blank(1, 1, height, width), np.array([0.1, 0.2, 0.4, 0.2, 0.1])
-    run(images.blur, out, planes(image[None, None]), *weights[2:])
-    expected = ndimage.correlate(image, np.outer(weights, weights), mode="nearest")
+    run(images.blur, out, planes(image[None, None]), *weights[2:], 1, -0.8)
+    expected = image - 0.8 * ndimage.correlate(image, np.outer(weights, weights), mode="nearest")
     np.testing.assert_allclose(out[0, 0], expected, atol=1e-5)
 
 

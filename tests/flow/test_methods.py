@@ -22,21 +22,26 @@ def test_tvl1_opencv_gives_opencvs_flow(size):
     assert endpoint_error(flow.compute(frames, "tvl1-opencv")[0], expected) < 0.01
 
 
+@pytest.mark.parametrize("method", ["tvl1", "brox"])
 @pytest.mark.parametrize(
-    ("scene", "tvl1_limit", "brox_limit"),
+    ("scene", "limit"),
     [
-        (Scene(shift=0.4), 0.1, 0.1),
-        (Scene(shift=30), 0.15, 0.15),
-        (Scene(turn=5), 0.15, 0.15),
-        (Scene(zoom=0.05), 0.15, 0.15),
-        (Scene(layers=3, shift=6, turn=2), 0.35, 0.35),
-        (Scene(shift=3, brighter=0.03), 0.6, 0.1),
+        (Scene(shift=0.4), 0.1),
+        (Scene(shift=30), 0.15),
+        (Scene(turn=5), 0.15),
+        (Scene(zoom=0.05), 0.15),
+        (Scene(layers=3, shift=6, turn=2), 0.35),
     ],
 )
-def test_known_motion(scene, tvl1_limit, brox_limit):
+def test_known_motion(method, scene, limit):
     frames, truth = render(scene, 7)
-    assert endpoint_error(flow.compute(frames, "tvl1")[0], truth) < tvl1_limit
-    assert endpoint_error(flow.compute(frames, "brox")[0], truth) < brox_limit
+    assert endpoint_error(flow.compute(frames, method)[0], truth) < limit
+
+
+@pytest.mark.parametrize("method", [flow.TVL1(flatten=0.8), "brox"])
+def test_changing_light(method):
+    frames, truth = render(Scene(shift=3, brighter=0.1), 7)
+    assert endpoint_error(flow.compute(frames, method)[0], truth) < 0.15
 
 
 @pytest.mark.parametrize(("method", "limit"), [("tvl1", 0.38), ("brox", 0.31)])
