@@ -13,6 +13,8 @@ for name in resnet3d-60 resnet3d-30 temporal resnet3d-16 lrcn spatial; do
     for split in $SPLITS; do runs+=("$split $name"); done
 done
 
+trap 'exit 1' INT # or Ctrl-C would end only the next command, and pass for a few unreadable videos
+
 # One pass over the videos with all the GPUs, so that the lanes do not each make the same frames.
 [[ $SUFFIX ]] ||
     stair prepare "$DATA" --flow brox ${LISTS:+--lists "$LISTS"} ${CACHE:+--cache "$CACHE"} ${GPUS:+--gpus "$GPUS"} ||

@@ -1,7 +1,9 @@
 """The real scripts, on a tiny dataset in UCF101's layout."""
 
+import functools
 import os
 import shutil
+import signal
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -48,3 +50,15 @@ def test_all_gives_each_gpu_runs_of_its_own(tmp_path):
     assert [call[0] for call in calls] == ["prepare", *["train"] * 12, "fuse", "fuse", "report"]
     assert sorted(call[-1] for call in calls[1:13]) == sorted("0125" * 3)
     assert len({call[call.index("--out") + 1] for call in calls[1:13]}) == 12
+
+
+def test_ctrl_c_while_all_fills_the_cache_starts_no_training(tmp_path):
+    stand_in = tmp_path / "stair"  # like the real one, it answers the terminal's signal with status 1
+    stand_in.write_text(
+        f'#!/bin/sh\necho "$1" >> "{tmp_path}/calls"\ntrap "exit 1" INT\n[ $1 != prepare ] || kill -INT 0\n'
+    )
+    stand_in.chmod(0o755)
+    variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "DATA": "d", "SPLITS": "1"}
+    default_action = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    result = subprocess.run([SCRIPTS / "all.sh"], env=variables, start_new_session=True, preexec_fn=default_action)
+    assert (result.returncode, (tmp_path / "calls").read_text()) == (1, "prepare\n")
