@@ -109,7 +109,7 @@ def _named_logs(folders: list[Path]) -> dict[str, Log]:
     runs: dict[Path, Run] = {}
     for folder in folders:
         # A fusion is not trained by epochs.
-        found = [run for run in find_runs(folder.resolve()) if run.record()["kind"] != "two-stream"]
+        found = [run for run in find_runs(folder.resolve()) if "epochs" in run.record()["recipe"]]
         if not found:
             raise StairError(f"{folder} holds no training run. Give a folder that `stair train` wrote into.")
         runs |= {run.folder: run for run in found}

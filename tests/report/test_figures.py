@@ -94,6 +94,8 @@ def test_overlay_tells_namesakes_apart_and_takes_runs_in_progress(tmp_path):
     make_run(tmp_path / "_料理 $a$/run", "lrcn")
     make_run(tmp_path / "b/run", "lrcn", finished=False)
     make_run(tmp_path / "b/fused", "two-stream")
+    vote = make_run(tmp_path / "b/vote", "two-stream")
+    vote.write_record(vote.record() | {"kind": "finetune"})
     make_run(tmp_path / "b/new", "lrcn", finished=False).log_path.unlink()
     figure = overlay([tmp_path / "_料理 $a$/run", tmp_path / "b"])
     render(figure, "png")
