@@ -13,7 +13,6 @@ NAMES = {
         "sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
     ),
 }
-DEFAULT = "bvlc-alexnet"
 
 OUR_LAYERS = ("cnn/conv1", "cnn/conv2", "cnn/conv3", "cnn/conv4", "cnn/conv5", "cnn/fc6")
 # variant: their names for those layers, then their two layers after fc6

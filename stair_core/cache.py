@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from stair_core.devices import Resources
 from stair_core.errors import StairError
-from stair_core.files import PARTIAL_SUFFIX, atomic_write, user_cache_dir
+from stair_core.files import PARTIAL_SUFFIX, user_cache_dir, write_file
 from stair_core.launch import say
 from stair_core.pack import Pack, pack_writer
 from stair_core.streams import MAX_SIDE, Crop, FrameSpec, Pixels, Size, Source, Stream, stream_key
@@ -112,8 +112,7 @@ class Cache:
                     _store(video, stream, missing, gpu)
         except VideoError as error:
             if error.lasting:
-                with atomic_write(self.root / FAILED / names.shard / names.failure) as file:
-                    file.write(os.fsencode(str(error)))
+                write_file(self.root / FAILED / names.shard / names.failure, os.fsencode(str(error)))
             raise
 
     def source(self, video: Path, streams: Sequence[Stream]) -> Source:

@@ -31,6 +31,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
 def user_cache_dir() -> Path:
-    """The home of compiled kernels, downloaded weights and the default video cache."""
+    """The home of downloaded weights and the default video cache."""
     return Path(os.environ.get("STAIR_CACHE") or platformdirs.user_cache_dir("stair-actions"))

@@ -11,7 +11,7 @@ import filelock
 
 from stair_core.archive import FORMAT, check_format
 from stair_core.errors import StairError
-from stair_core.files import PARTIAL_SUFFIX, atomic_write
+from stair_core.files import PARTIAL_SUFFIX, write_file
 from stair_core.scores import Scores
 
 
@@ -120,6 +120,5 @@ def _read_versioned(path: Path, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _write_json(path: Path, content: Any) -> None:
-    with atomic_write(path) as file:
-        # backslashreplace turns the surrogates of a file name that is not UTF-8 into JSON's own escapes.
-        file.write(json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+    # backslashreplace turns the surrogates of a file name that is not UTF-8 into JSON's own escapes.
+    write_file(path, json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")

@@ -10,7 +10,6 @@ NAMES = {
         "https://www.robots.ox.ac.uk/~vgg/software/deep_eval/releases/bvlc/VGG_CNN_M_2048.caffemodel", checksum=None
     )
 }
-DEFAULT = "cnn-m-2048"
 
 LAYERS = {name: name for name in ("conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7")}
 # It was trained with a mean image. These are the ImageNet channel means that Fast R-CNN uses in its place.

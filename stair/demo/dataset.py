@@ -9,7 +9,7 @@ from stair.demo.actions import ACTIONS
 from stair.demo.drawing import draw_video
 from stair_core.devices import Resources
 from stair_core.errors import StairError
-from stair_core.files import atomic_write
+from stair_core.files import write_file
 from stair_core.jobs import run_jobs
 from stair_core.video import write_video
 
@@ -67,5 +67,4 @@ def _draw(seed: int, video: Path, gpu: int | None) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode())
+    write_file(path, text.encode())

@@ -14,7 +14,7 @@ from matplotlib.rcsetup import cycler
 
 from stair.text import printable
 from stair_core.errors import UsageError
-from stair_core.files import atomic_write
+from stair_core.files import write_file
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -79,6 +79,4 @@ def figure_format(path: Path) -> str:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write `figure` in the format that the suffix of `path` names."""
-    file_format = figure_format(path)
-    with atomic_write(path) as file:
-        file.write(render(figure, file_format))
+    write_file(path, render(figure, figure_format(path)))

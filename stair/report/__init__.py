@@ -15,7 +15,7 @@ from stair.results import DatasetResults, read_results
 from stair.tables.errors import error_tables
 from stair.tables.paper import TABLES
 from stair.tables.table import Table
-from stair_core.files import atomic_write
+from stair_core.files import write_file
 
 
 def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] = ()) -> str:
@@ -31,13 +31,13 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
         for name, figure in _figures(data, wanted):
             pngs[name] = render(figure, "png")
             figure.set_layout_engine(None)  # it is laid out now, and doing so again takes as long as drawing
-            _write(folder / f"{name}.png", pngs[name])
-            _write(folder / f"{name}.pdf", render(figure, "pdf"))
+            write_file(folder / f"{name}.png", pngs[name])
+            write_file(folder / f"{name}.pdf", render(figure, "pdf"))
         pictures.append(pngs)
         for table in error_tables(data) if "page" in wanted else ():
             _write_table(folder, table)
     if "page" in wanted:
-        _write(out / "index.html", render_page(runs_dir, results, pictures).encode())
+        write_file(out / "index.html", render_page(runs_dir, results, pictures).encode())
     print(f"Wrote {out / 'index.html' if 'page' in wanted else out}", file=sys.stderr)
     return "\n".join(table.markdown() for table in tables)
 
@@ -58,13 +58,6 @@ def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figu
 
 
 def _write_table(folder: Path, table: Table) -> None:
-    # Without the byte order mark, Excel misreads text that is not ASCII.
-    csv = table.csv()
-    _write(folder / f"{table.name}.csv", csv.encode("ascii" if csv.isascii() else "utf-8-sig"))
-    _write(folder / f"{table.name}.md", table.markdown().encode())
-    _write(folder / f"{table.name}.tex", table.latex().encode())
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
+    table.save_csv(folder / f"{table.name}.csv")
+    write_file(folder / f"{table.name}.md", table.markdown().encode())
+    write_file(folder / f"{table.name}.tex", table.latex().encode())

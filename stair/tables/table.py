@@ -4,10 +4,12 @@ import csv
 import io
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tabulate import tabulate
 
 from stair.text import csv_text, printable
+from stair_core.files import write_file
 
 Cell = str | float | tuple[float, float] | None
 
@@ -86,6 +88,11 @@ class Table:
                 cells += cell if isinstance(cell, tuple) else [cell] * (1 + column.interval)
             writer.writerow(map(_csv, [*cells, " ".join(row.notes)]))
         return buffer.getvalue()
+
+    def save_csv(self, path: Path) -> None:
+        # Without the byte order mark, Excel misreads text that is not ASCII.
+        text = self.csv()
+        write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
     def latex(self) -> str:
         columns, texts = self.layout()
