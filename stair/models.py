@@ -15,7 +15,7 @@ def load_classifier(path: Path) -> Classifier:
     """`path` is a run folder or its model.npz."""
     file = Run(path).model_path if path.is_dir() else path
     if not file.exists():
-        raise StairError(f"{file} does not exist. A run gets its model when its last epoch ends.")
+        raise StairError(f"{file} does not exist. Name a finished run's folder, or its model.npz.")
     with open_archive(file, "model") as (header, arrays):
         try:
             for fusion in (TwoStream, Vote):

@@ -36,7 +36,9 @@ def open_archive(path: Path, holds: str) -> Iterator[tuple[dict[str, Any], Array
             raise ValueError(f"it holds a {header['holds']}")
         yield header, arrays
     except (zipfile.BadZipFile, EOFError, NotImplementedError, tokenize.TokenError, SyntaxError) as error:
-        raise StairError(f"{path} is cut off or damaged ({error}). Restore it from a copy.") from error
+        raise StairError(
+            f"{path} is not a {holds}, or is cut off or damaged ({error}). Name another file, or restore this one."
+        ) from error
     except KeyError as error:
         raise StairError(f"{path} is not a stair-actions {holds}: it has no {error}.") from error
     except (ValueError, TypeError, AttributeError) as error:

@@ -135,8 +135,10 @@ class RgbRecipe(Recipe):
 def _convert(value: Any, hint: Any, limits: tuple[float, float]) -> Any:
     """`value` as the type `hint`. Raises ValueError with what was wanted."""
     origin, options, text = typing.get_origin(hint), typing.get_args(hint), str(value).strip()
+    if text.lower() == "none" and (type(None) in options or Ellipsis in options):
+        return () if origin is tuple else None
     if type(None) in options:
-        return None if text.lower() == "none" else _convert(value, options[0], limits)
+        return _convert(value, options[0], limits)
     if origin is tuple:
         parts = value if isinstance(value, list | tuple) else text.strip("()[]").replace(",", " ").split()
         if Ellipsis not in options and len(parts) != len(options):

@@ -8,7 +8,7 @@ from stair_core.datasets.dataset import Dataset, Video
 from stair_core.datasets.lists import UCF_GROUP
 from stair_core.datasets.splitting import VALIDATION_SHARE, choose_groups
 from stair_core.errors import StairError, UsageError
-from stair_core.listing import visible_entries, walk
+from stair_core.listing import VIDEO_SUFFIXES, visible_entries, walk
 
 TRAIN_NAMES = ("train", "training")
 VAL_NAMES = ("val", "valid", "validation", "test")  # in order of preference
@@ -38,7 +38,9 @@ def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | Non
             video = part + name
             videos.append(Video(video, labels[folder], group(_stem(video, part)) or video.rpartition(".")[0]))
         if not videos:
-            raise StairError(f"{root / part} holds no {', '.join(suffixes)} file. {LAYOUTS}")
+            raise StairError(
+                f"{root / part} holds no {'videos' if suffixes == VIDEO_SUFFIXES else 'images'}. {LAYOUTS}"
+            )
         return videos
 
     train = read(train_folder)

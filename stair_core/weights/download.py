@@ -35,7 +35,7 @@ def locate(name_or_path: str, names: Mapping[str, Published]) -> Path:
     if not path.is_file():
         raise UsageError(
             f"{name_or_path} is neither a file nor a name of weights for this network. "
-            f"The names are {', '.join(names)}; or pass --init random."
+            f"The names are {', '.join(names)}; or pass --init random, or the folder of an earlier run."
         )
     return path
 

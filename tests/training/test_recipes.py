@@ -68,6 +68,7 @@ def test_settings_are_read_as_their_fields_types():
     values = [getattr(recipe, name) for name in (*texts, "depth")]
     assert values == [7, 0.01, (3, 5), None, "A", False, 18]
     assert RECIPES["spatial"].changed({"lr_drops": ""}).lr_drops == ()
+    assert RECIPES["spatial"].changed({"lr_drops": "none"}).lr_drops == ()
 
 
 @pytest.mark.parametrize(
