@@ -95,7 +95,7 @@ def _plan(order: Order, dataset: Dataset, on_gpu: bool) -> Plan | None:
     recipe = preset.changed({**needs, **order.settings})
     if init == RANDOM and not recipe.train_trunk:
         raise UsageError("train_trunk=false would train the last layer on random features. Give weights with --init.")
-    if earlier and not _continues(run, earlier, recipe, dataset):
+    if earlier and not _continues(order, earlier, recipe, dataset):
         return None
     if recipe.precision == "fp16" and not on_gpu:
         raise UsageError("precision=fp16 needs a GPU. Name one with --gpus, or leave the setting out.")
@@ -120,8 +120,11 @@ def _plan(order: Order, dataset: Dataset, on_gpu: bool) -> Plan | None:
     return Plan(recipe, dataset, record, pretrained)
 
 
-def _continues(run: Run, earlier: dict[str, Any], recipe: Recipe, dataset: Dataset) -> bool:
+def _continues(order: Order, earlier: dict[str, Any], recipe: Recipe, dataset: Dataset) -> bool:
     """Whether there is work left to do. Raises if the folder belongs to another run."""
+    run = order.run
+    if (pattern := earlier["dataset"]["group_pattern"]) != order.data.group_pattern:  # it decides the holdout too
+        raise _taken(run, f"it has --group-pattern {pattern!r}" if pattern else "it has no --group-pattern")
     if earlier["dataset"]["fingerprint"] != dataset.fingerprint:
         raise _taken(run, f"it was trained on other videos or another split, from {earlier['dataset']['root']}")
     changes = {name: theirs for name, _, theirs in recipe.differences(earlier["recipe"])}

@@ -84,6 +84,7 @@ def test_a_folder_is_never_taken_over_by_another_run(resnet, runs, data, tmp_pat
         (training(RESNET, data, resnet, seed=1), "it has seed=0"),
         (training(RESNET, data, resnet, epochs=1), "2 epochs already"),
         (training(RESNET, other, resnet), "other videos"),
+        (training(RESNET, data, resnet, r"--group-pattern=\d$"), "no --group-pattern"),
         (["fuse", runs / "spatial", runs / "temporal", "--out", resnet], "holds another run"),
     ]:
         assert cause in stair(*arguments, status=1).err
