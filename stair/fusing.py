@@ -63,10 +63,10 @@ def refuse_other_run(out: Run, record: dict[str, Any]) -> None:
 def write_fusion(model: Fusion, streams: Sequence[Run], record: dict[str, Any], out: Run) -> None:
     """Save the model, and its results from the validation scores that its streams have stored."""
     counts = [run.metrics()["videos"] for run in streams]
+    validation = _shared([run.scores() for run in streams])
     out.metrics_path.unlink(missing_ok=True)
     out.write_record(record)
     model.save(out.model_path)
-    validation = _shared([run.scores() for run in streams])
     seen = max(count["seen_in_training"] for count in counts)
     videos = counts[0] | {"scored": len(validation[0].ids), "seen_in_training": seen}
     write_results(model, validation, videos, record, record["dataset"], out)

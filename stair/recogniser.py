@@ -58,6 +58,8 @@ class Recogniser:
 
     def predict_each(self, videos: Iterable[Video], *, fps: float = 30.0) -> Iterator[Prediction | StairError]:
         """For each video its prediction, or why it has none. The next video is decoded while one is scored."""
+        if isinstance(videos, str):  # or each of its letters would be taken for a video
+            raise UsageError(f"predict_each takes several videos. For one, call predict({videos!r}).")
 
         def read(video: Video) -> Source | StairError:
             try:

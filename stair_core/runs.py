@@ -63,7 +63,10 @@ class Run:
 
     def log(self) -> list[dict[str, float]]:
         """One entry for each finished epoch."""
-        return _read_json(self.log_path) if self.log_path.exists() else []
+        log = _read_json(self.log_path) if self.log_path.exists() else []
+        if isinstance(log, list) and all(isinstance(entry, dict) and entry.keys() >= {"epoch", "lr"} for entry in log):
+            return log
+        raise StairError(f"{self.log_path} was not written by stair-actions, or has lost entries.")
 
     def metrics(self) -> dict[str, Any]:
         if not self.finished:

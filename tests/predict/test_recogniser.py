@@ -55,6 +55,11 @@ def test_what_is_not_a_video_is_refused(runs, frames):
             method(frames)
 
 
+def test_one_path_is_not_taken_for_several(runs):
+    with pytest.raises(UsageError, match="call predict"):
+        next(stair.load(runs / "resnet3d").predict_each("clip.mp4"))
+
+
 @pytest.mark.parametrize("fps", [0, -1, float("nan"), float("inf")])
 def test_an_impossible_rate_is_refused(runs, fps):
     with pytest.raises(UsageError, match="fps"):

@@ -99,6 +99,20 @@ def test_files_that_are_not_ours_are_not_overwritten(data, tmp_path):
     assert (tmp_path / "log").read_text() == "my notes"
 
 
+def test_a_fusion_that_cannot_be_made_again_stays_as_it_was(runs, tmp_path):
+    spatial, fused = (shutil.copytree(runs / name, tmp_path / name) for name in ("spatial", "two-stream"))
+    before = contents(fused)
+    Run(spatial).scores_path().unlink()
+    assert "validation.npz" in stair("fuse", spatial, runs / "temporal", "--out", fused, status=1).err
+    assert contents(fused) == before
+
+
+@pytest.mark.parametrize("text", ["[1]", "{}", '[{"epoch": 1}, {"epoch": 2}]'])
+def test_a_log_of_another_shape_is_named(resnet, tmp_path, text):
+    Run(resnet).log_path.write_text(text)
+    assert "log was not written by" in stair("plot", resnet, "--out", tmp_path / "curves.png", status=1).err
+
+
 def test_wrong_usage_has_status_2_and_makes_no_folder(runs, data, tmp_path):
     out = tmp_path / "run"
     assert "batch_size" in stair(*training(RESNET, data, out, batch=3), status=2).err
