@@ -33,7 +33,7 @@ class View(NamedTuple):
     flip: bool = False
     tint: Triple = (0.0, 0.0, 0.0)  # added to R, G and B
     pace: float = 1.0  # frames of the video for each of the view's, in inputs that can vary it
-    gain: float = 1.0  # on the length of flow vectors, likewise
+    gain: tuple[float, float] = (1.0, 1.0)  # on the dx and dy of flow, likewise
 
 
 def placed(height: float, width: float, down: float = 0.5, across: float = 0.5) -> Box:

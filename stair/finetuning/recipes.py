@@ -84,12 +84,13 @@ class MotionRecipe(OwnRecipe):
         return MotionClip(stream, self.frames, self.frame_step)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        zoom, stretch, pace, gain = np.exp(rng.uniform(-1, 1, 4) * (0.33, 0.2, 0.2, 0.4))
+        # Sideways speed varies most: it depends on where the camera stands, which vertical speed does not.
+        zoom, stretch, pace, speed, sideways = np.exp(rng.uniform(-1, 1, 5) * (0.33, 0.2, 0.2, 0.6, 1.0))
         box, (down, across) = placed(zoom * stretch, zoom / stretch), rng.uniform(-0.15, 0.15, 2)
         box = box._replace(top=box.top + down, left=box.left + across)
         # A video that is shorter than the clip lies anywhere within it.
         start = round((source.count("flow") - self.frames * pace) * rng.random())
-        return View(start, box, rng.random() < 0.5, pace=pace, gain=gain)
+        return View(start, box, rng.random() < 0.5, pace=pace, gain=(speed * sideways, speed))
 
     def validation_views(self, source: Source) -> list[View]:
         return [View((source.count("flow") - self.frames) // 2)]

@@ -72,9 +72,7 @@ class MotionClip(Input):
         inside = (indices >= 0) & (indices < source.count("flow"))
         pixels[...] = ZERO
         if inside.any():
-            pixels[inside] = _pictures(
-                np.float32(view.gain) * self._vectors(source, indices[inside], view, pixels.shape[1])
-            )
+            pixels[inside] = _pictures(self._vectors(source, indices[inside], view, pixels.shape[1]))
         affine[0], affine[1] = 1 / LEVELS, -ZERO / LEVELS
 
     def _vectors(self, source: Source, indices: NDArray[np.intp], view: View, size: int) -> NDArray[np.float32]:
@@ -91,7 +89,8 @@ class MotionClip(Input):
             for out, plane in zip(planes, field, strict=True):
                 flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
                 cv2.warpAffine(plane, matrix, (size, size), out, flags, borderValue=(ZERO,))
-        return dequantise(levels, bound) / np.array([width, height], np.float32)[:, None, None] / SPEED_UNIT
+        scales = np.divide(view.gain, (width * SPEED_UNIT, height * SPEED_UNIT), dtype=np.float32)
+        return dequantise(levels, bound) * scales[:, None, None]
 
 
 def _pictures(vectors: NDArray[np.float32]) -> NDArray[np.uint8]:
