@@ -2,6 +2,8 @@
 
 Both start from the same weights, and see the same flow stacks and dropout masks. The old Python (3.6 or 3.7) gets a
 temporary environment with Chainer 3.5.0 in it. The exit status is 1 if the two differ by more than rounding.
+
+Both compute in float64. In float32, rounding flips a few ReLUs, and ten steps blow that up until it could hide a fault.
 """
 
 import argparse
@@ -22,8 +24,7 @@ from stair_core.state import state_of
 from stair_core.streams import live_source
 
 STEPS = 10
-# Rounding flips a few ReLUs and pooling choices. A wrong padding, LRN or momentum rule is far beyond these.
-LOSS_TOLERANCE, UPDATE_TOLERANCE = 1e-3, 0.05
+TOLERANCE = 1e-6
 
 
 def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float], dict[str, np.ndarray]]:
@@ -31,6 +32,8 @@ def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float],
     np.random.seed(0)
     network = Network(recipe, [str(label) for label in range(100)])
     link, source = network.link, live_source(video, [recipe.input.stream])
+    for param in link.params():
+        param.array = param.array.astype(np.float64)
     np.savez(folder / "start.npz", **state_of(link))
     optimizer = nn.MomentumSGD(recipe.lr, recipe.momentum, recipe.weight_decay).setup(link)
     losses = []
@@ -40,15 +43,16 @@ def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float],
             rng.integers(100, size=batch_size, dtype=np.int32),
             rng.integers(2**63, size=batch_size, dtype="u8"),
         )
+        x = batch.pixels * batch.affine[:, 0, :, None, None].astype(np.float64) + batch.affine[:, 1, :, None, None]
         np.savez(
             folder / f"batch{step}.npz",
-            x=batch.pixels * batch.affine[:, 0, :, None, None] + batch.affine[:, 1, :, None, None],
+            x=x,
             labels=labels,
-            mask6=link.drop6(np.ones((batch_size, 4096), np.float32), keys).array,
-            mask7=link.drop7(np.ones((batch_size, 2048), np.float32), keys).array,
+            mask6=link.drop6(np.ones((batch_size, 4096)), keys).array,
+            mask7=link.drop7(np.ones((batch_size, 2048)), keys).array,
         )
         link.cleargrads()
-        loss = F.softmax_cross_entropy(network.forward(batch, keys), labels)
+        loss = F.softmax_cross_entropy(link(np.ascontiguousarray(x.transpose(0, 2, 3, 1)), keys), labels)
         optimizer.backward(loss)
         optimizer.update()
         losses.append(float(loss.array))
@@ -58,7 +62,7 @@ def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float],
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="a Python 3.6 or 3.7")
-    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--batch", type=int, default=4)
     add_videos_option(parser)
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,13 +77,13 @@ def main(argv: list[str] | None = None) -> None:
 
     print(f"| Step | Our loss | Chainer {result['version']} |\n|--:|--:|--:|")
     for step, pair in enumerate(zip(losses, result["losses"], strict=True), 1):
-        print("| {} | {:.6f} | {:.6f} |".format(step, *pair))
+        print("| {} | {:.12f} | {:.12f} |".format(step, *pair))
     loss_error = np.abs(losses / result["losses"] - 1).max()
     weight_error = max(np.abs(ours[name] - theirs[name]).max() for name in ours)
     update_error = max(np.linalg.norm(ours[n] - theirs[n]) / np.linalg.norm(theirs[n] - start[n]) for n in ours)
     print(f"\nLargest differences: loss {loss_error:.1e} (relative), any weight {weight_error:.1e}, ", end="")
     print(f"a layer's whole update {update_error:.1e} (relative).")
-    if not (loss_error < LOSS_TOLERANCE and update_error < UPDATE_TOLERANCE):
+    if not (loss_error < TOLERANCE and update_error < TOLERANCE):
         sys.exit("That is more than rounding.")
 
 

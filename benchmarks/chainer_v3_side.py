@@ -17,7 +17,7 @@ class Temporal(chainer.Chain):
             self.conv3 = L.Convolution2D(256, 512, 3, pad=1)
             self.conv4 = L.Convolution2D(512, 512, 3, pad=1)
             self.conv5 = L.Convolution2D(512, 512, 3, pad=1)
-            self.fc6 = L.Linear(None, 4096)
+            self.fc6 = L.Linear(512 * 6 * 6, 4096)
             self.fc7 = L.Linear(4096, 2048)
             self.fc = L.Linear(2048, 100)
 
@@ -32,6 +32,8 @@ class Temporal(chainer.Chain):
 
 def main(folder, steps):
     model = Temporal()
+    for param in model.params():
+        param.data = param.data.astype(np.float64)
     chainer.serializers.load_npz(folder + "/start.npz", model)
     optimizer = chainer.optimizers.MomentumSGD(lr=0.001, momentum=0.9)
     optimizer.setup(model)
