@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from stair.models import load_classifier
-from stair.training import library_versions
+from stair.recipes import recorded_fields
+from stair.training import MAY_CHANGE, library_versions
 from stair_core.classifier import Network
 from stair_core.errors import StairError, UsageError
 from stair_core.evaluation import write_results
@@ -74,7 +75,8 @@ def write_fusion(model: Fusion, streams: Sequence[Run], record: dict[str, Any], 
 
 def _identity(record: dict[str, Any]) -> tuple[Any, ...]:
     """What must stay the same for a fusion to replace an earlier one: all but how long the streams were trained."""
-    streams = [each | {"epochs": 0, "micro_batch": 0} for each in record["recipe"].values() if isinstance(each, dict)]
+    recipes = (each for each in recorded_fields(record).values() if isinstance(each, dict))
+    streams = [each | dict.fromkeys(MAY_CHANGE) for each in recipes]
     return record["kind"], record["dataset"]["fingerprint"], streams
 
 

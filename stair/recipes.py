@@ -1,6 +1,8 @@
 """The recipes by name, and how a run's recipe departs from the paper's."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from lrcn.recipe import LRCN, LRCN_SMALL
 from resnet3d.recipe import RESNET3D, RESNET3D_SMALL
@@ -22,6 +24,19 @@ def recipe_named(name: str) -> Recipe:
     if name not in RECIPES:
         raise UsageError(f"there is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
     return RECIPES[name]
+
+
+def recorded_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The `recipe` of a recipe.json, with the defaults of fields that were added after it was written."""
+
+    def completed(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+        defaults = {f.name: f.default for f in dataclasses.fields(KINDS[kind]) if f.default is not dataclasses.MISSING}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in defaults.items()} | fields
+
+    if record["kind"] in KINDS:
+        return completed(record["kind"], record["recipe"])
+    # A fusion has each stream's recipe under the stream's kind.
+    return {name: completed(name, value) if name in KINDS else value for name, value in record["recipe"].items()}
 
 
 def deviations(recipe: Recipe, preset: Recipe) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stair.published import DATASETS, Accuracy, PublishedDataset
+from stair.recipes import recorded_fields
 from stair_core.errors import StairError
 from stair_core.runs import Run, find_runs
 from stair_core.scores import Scores
@@ -55,7 +56,7 @@ class Outcome:
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
-        return dict(_flatten({**self.record["recipe"], "init": self.record.get("init")}))
+        return dict(_flatten({**recorded_fields(self.record), "init": self.record.get("init")}))
 
     @property
     def seeds(self) -> tuple[int, ...]:

@@ -79,7 +79,7 @@ class Fusion(Classifier):
 
 class TwoStream(Fusion):
     kind = "two-stream"
-    recipe_types = SpatialRecipe, TemporalRecipe
+    recipe_types: ClassVar[tuple[type[Recipe], ...]] = SpatialRecipe, TemporalRecipe
 
     def __init__(self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any]) -> None:
         super().__init__(spatial, temporal)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from stair.results import read_results
 from stair_core.datasets import open_dataset
 from stair_core.runs import Run
 from tests.training.helpers import MOTIONS, TINY, contents, curve, make_dataset, stair, training, weights
@@ -105,6 +106,23 @@ def test_a_fusion_that_cannot_be_made_again_stays_as_it_was(runs, tmp_path):
     Run(spatial).scores_path().unlink()
     assert "validation.npz" in stair("fuse", spatial, runs / "temporal", "--out", fused, status=1).err
     assert contents(fused) == before
+
+
+def test_a_run_from_before_a_field_was_added_is_still_the_same_experiment(runs, tmp_path):
+    for name in ("spatial", "temporal", "two-stream"):
+        shutil.copytree(runs / name, tmp_path / "new" / name)
+        old = Run(shutil.copytree(runs / name, tmp_path / "old" / name))
+        record = old.record()
+        for fields in (
+            [record["recipe"][kind] for kind in ("spatial", "temporal")] if "-" in name else [record["recipe"]]
+        ):
+            del fields["label_smoothing"]
+            if fields["name"] == "spatial-small":
+                del fields["mean"]  # its default is a tuple, and a list in JSON
+        old.write_record(record)
+    (results,) = read_results(tmp_path)
+    assert [experiment.model for experiment in results.experiments] == ["spatial", "temporal", "average", "svm"]
+    stair("fuse", tmp_path / "new/spatial", tmp_path / "new/temporal", "--out", tmp_path / "old/two-stream")
 
 
 @pytest.mark.parametrize("text", ["[1]", "{}", '[{"epoch": 1}, {"epoch": 2}]'])
