@@ -29,12 +29,13 @@ NOT_RUN = {
     r"^srun ": "needs Slurm",
     r"^pip install ": "installs",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",
+    r"^tests/run.sh": "runs this",
     r"^python -m benchmarks": "measures for minutes",
     r"jupyter notebook": "starts a server; test_notebooks.py runs the notebooks",
     r'load\("torchvision-alexnet"\)': "downloads",
 }
 # The folders of labelled videos, the folders of clips and the clips that examples take for granted.
-DATASETS = ["DATA"]
+DATASETS = ["DATA", "my-videos"]
 CLIPS = ["clip.mp4", "clip.mov", "afternoon.mp4", "videos/a.mp4", "more-clips/b.mp4"]
 FRAMES = np.array(list(moving_square((0, 2), seed=0)))
 
