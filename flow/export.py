@@ -21,7 +21,7 @@ from filelock import FileLock
 from flow.formats import FORMATS
 from flow.spec import FlowSpec
 from stair_core.errors import StairError
-from stair_core.files import PARTIAL_SUFFIX, atomic_write
+from stair_core.files import PARTIAL_SUFFIX, write_file
 from stair_core.jobs import report_progress
 from stair_core.listing import find_videos
 from stair_core.streams import Pixels
@@ -138,8 +138,7 @@ class Export:
                 for suffix in PREVIEWS.values():
                     self._path(video, suffix).unlink(missing_ok=True)
             # The note goes first, so that no moment has an output without one.
-            with atomic_write(self._note(video)) as file:
-                file.write(json.dumps(origin).encode())
+            write_file(self._note(video), json.dumps(origin).encode())
             output.parent.mkdir(parents=True, exist_ok=True)
             (scratch / "new").rename(output)
         except OSError as error:

@@ -11,7 +11,7 @@ from flow import formats
 from flow.colours import colour, common_scale, wheel
 from flow.geometry import Field
 from flow.spec import FlowSpec
-from stair_core.files import atomic_write
+from stair_core.files import write_file
 from stair_core.streams import Pixels
 from stair_core.video import probe, read_frames, write_video
 
@@ -30,8 +30,7 @@ def write_sheet(path: Path, video: Path, stored: Path, spec: FlowSpec) -> None:
         stills = [_panels(frame, field, scale) for field, frame in pairs]
     sheet = np.hstack([np.vstack(panels) for panels in stills])
     sheet = np.hstack([sheet, _legend(len(sheet), scale)])
-    with atomic_write(path) as file:
-        file.write(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
+    write_file(path, cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
 
 
 def write_movie(path: Path, video: Path, stored: Path, spec: FlowSpec) -> None:
