@@ -19,7 +19,7 @@ class LrcnRecipe(RgbRecipe):
 
     variant: Literal["bvlc", "torchvision"]
     width: float = within(0.01, 4)  # as a share of AlexNet's
-    hidden: int = within(1, 8192)
+    hidden: int = within(1, 2048)
     dropout: tuple[float, float] = within(0, 0.99)  # after fc6, and after the LSTM
 
     def build(self, n_classes: int) -> Any:

@@ -1,6 +1,7 @@
 """`stair fuse`: a spatial and a temporal run become one model, from the scores that they have stored."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from stair.models import load_classifier
 from stair.recipes import recorded_fields
 from stair.training import MAY_CHANGE, library_versions
 from stair_core.classifier import Network
+from stair_core.datasets.dataset import refuse_inside
 from stair_core.errors import StairError, UsageError
 from stair_core.evaluation import write_results
 from stair_core.runs import Run
@@ -24,6 +26,7 @@ def fuse(spatial: Run, temporal: Run, out: Run) -> None:
     record = fused_record(TwoStream.kind, streams)
     for run in streams:
         run.metrics()  # raises unless it is finished
+    refuse_inside(Path(record["dataset"]["root"]), out.folder)
     with out.locked():
         refuse_other_run(out, record)
         if not all(run.scores_path("holdout").exists() for run in streams):

@@ -49,13 +49,17 @@ class Dataset:
         return hold_out(self.train)
 
     def refuse_inside(self, *outputs: Path) -> None:
-        """Nothing is written into a dataset: it may be shared, and a new folder there would count as a class."""
-        for output in outputs:
-            if output.resolve().is_relative_to(self.root):
-                raise UsageError(
-                    f"{output} is inside the dataset {self.root}, and nothing is ever written there. "
-                    "Choose another place with --out or --cache."
-                )
+        refuse_inside(self.root, *outputs)
+
+
+def refuse_inside(root: Path, *outputs: Path) -> None:
+    """Nothing is written into a dataset: it may be shared, and a new folder there would count as a class."""
+    for output in outputs:
+        if output.resolve().is_relative_to(root):
+            raise UsageError(
+                f"{output} is inside the dataset {root}, and nothing is ever written there. "
+                "Choose another place with --out or --cache."
+            )
 
 
 def entries(videos: Iterable[Video]) -> list[str]:

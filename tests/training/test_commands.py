@@ -136,6 +136,7 @@ def test_wrong_usage_has_status_2_and_makes_no_folder(runs, data, tmp_path):
     assert "batch_size" in stair(*training(RESNET, data, out, batch=3), status=2).err
     assert "temporal-small" in stair(*training("c3d", data, out), status=2).err
     assert "inside the dataset" in stair(*training(RESNET, data, data / "run"), status=2).err
+    assert "inside the" in stair("fuse", runs / "spatial", runs / "temporal", "--out", data / "run", status=2).err
     assert "spatial run, then" in stair("fuse", runs / "temporal", runs / "spatial", "--out", out, status=2).err
     assert not out.exists() and not (data / "run").exists()
 

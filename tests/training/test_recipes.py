@@ -24,6 +24,11 @@ def test_the_streams_drop_their_rate_where_the_paper_does(name, rates):
     assert {epoch: learning_rate(RECIPES[name], [1.0] * (epoch - 1)) for epoch in rates} == pytest.approx(rates)
 
 
+def test_a_warm_up_rises_evenly_to_the_rate():
+    recipe = RECIPES["temporal"].changed({"warmup": 3, "lr": 0.4})
+    assert [learning_rate(recipe, [1.0] * done) for done in range(5)] == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.4])
+
+
 @given(st.lists(st.floats(0.5, 1.5), max_size=40), st.integers(0, 4))
 def test_the_plateau_rule_is_pytorchs(losses, patience):
     recipe = RECIPES["resnet3d"].changed({"patience": patience})
