@@ -80,7 +80,7 @@ setup(
     cmdclass={"build_py": BuildWithChainer},
     entry_points={"console_scripts": ["stair = stair.cli:main"]},
     install_requires=[
-        "av>=18",
+        "av>=18,<19",  # 19 has no wheel for Python 3.11, and opens files with other arguments
         "click>=8.2",
         "filelock",
         "fonttools",
