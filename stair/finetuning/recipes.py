@@ -64,7 +64,7 @@ class AppearanceRecipe(OwnRecipe, RgbRecipe):
 
 @dataclass(frozen=True, kw_only=True)
 class MotionRecipe(OwnRecipe):
-    """A small 3D network on flow. It never sees a frame, so it cannot learn the room or the clothes."""
+    """A small 3D network on flow. It never sees a frame, so it has little to recognise a room or a person by."""
 
     kind: ClassVar[str] = "motion"
     activation_bytes: ClassVar[int] = 100

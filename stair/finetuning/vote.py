@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from stair.finetuning.recipes import AppearanceRecipe, MotionRecipe
 from stair_core.archive import Arrays
 from stair_core.classifier import Network, Probabilities, log_softmax
+from stair_core.recipe import Recipe
 from two_stream.fusion import Fusion
 
 DOUBT = 0.2  # the share of the appearance network's belief that is spread evenly over the classes
@@ -22,7 +23,7 @@ class Vote(Fusion):
     """
 
     kind = "finetune"
-    recipe_types = AppearanceRecipe, MotionRecipe
+    recipe_types: ClassVar[tuple[type[Recipe], ...]] = AppearanceRecipe, MotionRecipe
 
     def __init__(self, appearance: Network, motion: Network, appearance_weight: float) -> None:
         super().__init__(appearance, motion)
