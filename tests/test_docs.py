@@ -30,7 +30,7 @@ NOT_RUN = {
     r"^pip install ": "installs",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",
     r"^tests/run.sh": "runs this",
-    r"^python -m benchmarks": "measures for minutes",
+    r"python -m benchmarks": "measures for minutes",
     r"jupyter notebook": "starts a server; test_notebooks.py runs the notebooks",
     r'load\("torchvision-alexnet"\)': "downloads",
 }

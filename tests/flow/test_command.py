@@ -1,3 +1,4 @@
+import functools
 import os
 import signal
 import subprocess
@@ -138,7 +139,9 @@ def test_wrong_options_write_nothing(tmp_path, option):
 
 def start(*args):
     arguments = [sys.executable, "-m", "stair", "flow", *map(str, args), "--gpus", "none"]
-    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    # Tests that a shell runs in the background ignore SIGINT, and the command would inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listen)
 
 
 def test_bad_videos_are_named_and_the_rest_finish(tmp_path):

@@ -28,11 +28,12 @@ def test_a_net_without_batch_norm_ends_at_the_same_weights(runs, data, tmp_path,
     assert np.abs(weights(tmp_path)["weights/cnn/conv1/b"]).max() > 1e-4  # they started at zero
 
 
-def test_the_command_joins_an_outer_mpiexec_and_shares_the_caching(runs, data, tmp_path):
+def test_the_command_joins_an_outer_mpiexec_and_shares_the_caching(data, tmp_path):
     arguments = training("temporal-small", data, tmp_path / "run", "--cache", tmp_path / "cache")
     job = Job(arguments, tmp_path / "output", launcher=[MPIEXEC, "-n", 2])
     assert job.end() == 0, job.output
-    assert_same_run(tmp_path / "run", runs / "temporal")
+    stair(*training("temporal-small", data, tmp_path / "launched", "--ranks=2"))
+    np.testing.assert_equal(weights(tmp_path / "run"), weights(tmp_path / "launched"))
     assert job.output.count("validation videos scored") == 1
     assert "11/11 videos" in job.output and "21/21" not in job.output
 
