@@ -28,7 +28,7 @@ COMMANDS = {
     "stair doctor": "doctor",
     "stair check": "check data",
     "stair prepare": "prepare data --cache cache",
-    "stair flow, `tvl1`": "flow clip.mp4 --out flow --method tvl1",
+    "stair flow, `tvl1`": "flow clip.mp4 --out fields --method tvl1",
     "stair train spatial-small, filling its cache, one epoch": f"train spatial-small data --out runs/s {ONE_EPOCH}",
     "stair train temporal-small, likewise": f"train temporal-small data --out runs/t {ONE_EPOCH}",
     "stair train resnet3d-small, warm cache": f"train resnet3d-small data --out runs/r {ONE_EPOCH}",

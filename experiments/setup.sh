@@ -8,7 +8,9 @@ set_up() {
     if [[ ! $stamp -nt $ROOT/setup.py ]]; then
         echo "Installing into $venv" >&2
         [[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
-        (cd "$ROOT" && "$venv/bin/python" -m pip install --quiet --editable ".${1:+[$1]}") >&2
+        # In the default editable mode, any folder called flow in the working directory would hide our package.
+        (cd "$ROOT" && "$venv/bin/python" -m pip install --quiet --editable ".${1:+[$1]}" \
+            --config-settings editable_mode=compat) >&2
         touch "$stamp"
     fi
     export PATH=$venv/bin:$PATH
