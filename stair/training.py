@@ -40,7 +40,6 @@ class Order:
 
 class Plan(NamedTuple):
     recipe: Recipe
-    dataset: Dataset
     record: dict[str, Any]  # recipe.json, as yet without the dataset
     pretrained: "Pretrained | None"
 
@@ -117,7 +116,7 @@ def _plan(order: Order, dataset: Dataset, on_gpu: bool) -> Plan | None:
         "deviations": departures,
         "versions": library_versions(),
     }
-    return Plan(recipe, dataset, record, pretrained)
+    return Plan(recipe, record, pretrained)
 
 
 def _continues(order: Order, earlier: dict[str, Any], recipe: Recipe, dataset: Dataset) -> bool:
