@@ -16,12 +16,12 @@ import chainer.functions as F
 import numpy as np
 
 from benchmarks.jpeg_files import add_videos_option, videos_in
-from stair.recipes import RECIPES
+from stair.catalogue import RECIPES
 from stair_core import nn
-from stair_core.classifier import Network
-from stair_core.loader import read_views
-from stair_core.state import state_of
-from stair_core.streams import live_source
+from stair_core.cache.uncached import live_source
+from stair_core.loading.loader import read_views
+from stair_core.models.network import Network
+from stair_core.models.state import state_of
 
 STEPS = 10
 TOLERANCE = 1e-6

@@ -18,7 +18,7 @@ import numpy as np
 from stair.demo.actions import ACTIONS
 from stair.demo.drawing import draw_video
 from stair_core.video import write_video
-from tests.report.fabricate import STAIR_CLASSES, make_paper, make_run
+from tests.support.fabricate import STAIR_CLASSES, make_paper, make_run
 
 SIZES = {"small": (3, 1), "large": (40, 75)}  # videos of 24 frames a class; such videos end to end in clip.mp4
 COMPUTE = "import flow; from stair_core.video import read_frames as r; from stair_core.streams import FrameSpec as S; "

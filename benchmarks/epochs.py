@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
-from stair.recipes import RECIPES
-from stair_core.cache import Cache
-from stair_core.devices import Resources
-from stair_core.recipe import Recipe
+from stair.catalogue import RECIPES
+from stair_core.cache.store import Cache
+from stair_core.models.recipe import Recipe
+from stair_core.parallel.devices import Resources
 
 CLASSES = 100
 # recipe: (batch, steps) on a CPU, and steps of the paper's batch on a GPU
@@ -33,12 +33,12 @@ def _source(cache: Cache, recipe: Recipe, video: str):
 
 def our_epoch(recipe: Recipe, videos: list[Path], cache: Cache, steps: int, resources: Resources):
     """Seconds, seconds of waiting, and the number of workers."""
-    from stair_core.classifier import Network
     from stair_core.datasets import Video
-    from stair_core.loader import Loader
+    from stair_core.loading.loader import Loader
+    from stair_core.models.network import Network
+    from stair_core.parallel.world import join
     from stair_core.training.schedule import Schedule
     from stair_core.training.updater import Position, Updater
-    from stair_core.world import join
 
     train = [Video(str(videos[i % len(videos)]), i % CLASSES, "") for i in range(steps * recipe.batch_size)]
     open_source = functools.partial(_source, cache, recipe)
@@ -71,7 +71,7 @@ class TorchClips:
 def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> float:
     import torch
 
-    from tests import twins
+    from tests.support import twins
 
     torch.backends.cudnn.benchmark = True
     with torch.device("cuda"):

@@ -21,7 +21,7 @@ import flow
 from benchmarks.flow_scenes import Scene, endpoint_error, render
 from flow import codec
 from flow.spec import FlowSpec
-from stair_core.devices import cpu_count
+from stair_core.parallel.devices import cpu_count
 from stair_core.streams import FrameSpec
 from stair_core.video import find_videos, read_frames, write_video
 

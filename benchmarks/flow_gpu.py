@@ -14,7 +14,7 @@ from benchmarks.flow import CLIP_FRAMES, real_clips, stair_flow, table, to_grey,
 from benchmarks.flow_scenes import endpoint_error
 from flow.kernels.gpu import Gpu
 from flow.solver import estimate
-from stair_core.devices import cpu_count
+from stair_core.parallel.devices import cpu_count
 
 
 class TimedGpu(Gpu):

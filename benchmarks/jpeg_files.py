@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from stair_core.cache import Cache
-from stair_core.recipe import Recipe
-from stair_core.streams import Source
+from stair_core.cache.source import Source
+from stair_core.cache.store import Cache
+from stair_core.models.recipe import Recipe
 from stair_core.video import find_videos
 
 

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
-from stair.recipes import RECIPES
-from stair_core.cache import Cache
-from stair_core.devices import Resources
-from stair_core.loader import read_views
-from stair_core.recipe import Recipe
+from stair.catalogue import RECIPES
+from stair_core.cache.store import Cache
+from stair_core.loading.loader import read_views
+from stair_core.models.recipe import Recipe
+from stair_core.parallel.devices import Resources
 
 CASES = {
     "resnet3d, 30 frames": RECIPES["resnet3d"],

@@ -15,13 +15,13 @@ import cv2
 import numpy as np
 
 import stair
-from stair.recipes import RECIPES
-from stair_core.classifier import Network
-from stair_core.runs import Run
-from stair_core.state import state_of
+from stair.catalogue import RECIPES
+from stair_core.models.network import Network
+from stair_core.models.state import state_of
+from stair_core.runs.folder import Run
 from stair_core.streams import FrameSpec, Pixels
 from stair_core.video import read_frames
-from tests.predict.copies import COPIES
+from tests.support.copies import COPIES
 
 PREDICT = (sys.executable, "-m", "stair", "predict", "--gpus=none", "--json")
 PEER = (sys.executable, "-m", "benchmarks.predict_peer")
@@ -91,7 +91,7 @@ def write_model(recipe: str, path: Path) -> Network:
 def write_twin(network: Network, path: Path) -> None:
     import torch
 
-    from tests import twins
+    from tests.support import twins
 
     twin, fields = twins.ResNet(len(network.classes)), network.recipe.fields()
     twins.copy_weights(state_of(network.link), twin)

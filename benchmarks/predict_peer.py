@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 
-from tests.twins import ResNet
+from tests.support.twins import ResNet
 
 
 def main(argv: list[str] | None = None) -> None:

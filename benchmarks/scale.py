@@ -14,11 +14,11 @@ from pathlib import Path
 
 import psutil
 
-from stair.recipes import RECIPES
-from stair_core.cache import Cache
-from stair_core.devices import Resources
-from stair_core.runs import Run
-from tests.training.helpers import make_dataset, training
+from stair.catalogue import RECIPES
+from stair_core.cache.store import Cache
+from stair_core.parallel.devices import Resources
+from stair_core.runs.folder import Run
+from tests.support.commands import make_dataset, training
 
 RECIPE = "resnet3d-small"
 LINKS = 60_000  # to one file; ext4 allows 65,000

@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from stair_core.devices import cpu_count
+from stair_core.parallel.devices import cpu_count
 
 CLASSES = 100
 RATE, MOMENTUM, DECAY = 1e-3, 0.9, 5e-4
@@ -140,7 +140,7 @@ def our_step(job: Job) -> Callable[[], Any]:
 def torch_step(job: Job) -> Callable[[], Any]:
     import torch
 
-    from tests import twins
+    from tests.support import twins
 
     torch.set_num_threads(job.threads)
     torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = job.gpu
@@ -237,7 +237,7 @@ class Side:
 def preload(side: str, threads: int) -> None:
     for library in ("OMP", "MKL", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
-    importlib.import_module("tests.twins" if side in LAYOUTS else "resnet3d.model")
+    importlib.import_module("tests.support.twins" if side in LAYOUTS else "resnet3d.model")
 
 
 def compare(job: Job, workers: dict[str, ProcessPoolExecutor], repeats: int, clock: Callable[[], float]) -> list[str]:

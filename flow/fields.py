@@ -13,7 +13,7 @@ from flow.geometry import Field
 from flow.settings import Settings, settings_for
 from flow.solver import Backend, estimate
 from stair_core.errors import UsageError
-from stair_core.jobs import cores_for_video, ordered_map
+from stair_core.parallel.pool import cores_for_video, ordered_map
 from stair_core.streams import Pixels
 
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stair_core import nn
 from stair_core.errors import UsageError
-from stair_core.sizes import Window, output_side, scaled
+from stair_core.models.sizes import LayerShape, output_side, scaled
 
 HE = chainer.initializers.HeNormal()
 
@@ -35,8 +35,8 @@ class AlexNet(chainer.Chain):
     def __init__(self, size: int, variant: Variant, width: float) -> None:
         super().__init__()
         c1, c2, c3, c4, c5 = (scaled(channels, width) for channels in variant.channels)
-        pool = Window(ksize=3, stride=2, cover_all=variant.cover_all)
-        side = output_side(size, [Window(11, 4, variant.pad1), pool, pool, pool])
+        pool = LayerShape(ksize=3, stride=2, cover_all=variant.cover_all)
+        side = output_side(size, [LayerShape(11, 4, variant.pad1), pool, pool, pool])
         self.lrn = variant.lrn
         self.out_size = scaled(4096, width)
         with self.init_scope():

@@ -1,13 +1,17 @@
 """LRCN's recipes and views. "Donahue" is the Caffe code of Donahue et al."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from stair_core.recipe import RgbRecipe, within
-from stair_core.streams import Source
-from stair_core.views import CENTRE_CROP, View, even_starts, random_view, strided_starts
+from stair_core.cache.source import Source
+from stair_core.loading.views import CENTRE_CROP, View, even_starts, random_view, strided_starts
+from stair_core.models.recipe import RgbRecipe
+from stair_core.settings import within
+
+if TYPE_CHECKING:
+    from stair_core.weights import Pretrained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,11 @@ class LrcnRecipe(RgbRecipe):
         from lrcn.model import LRCN
 
         return LRCN(n_classes, self.size, self.variant, self.width, self.hidden, self.dropout)
+
+    def load_weights(self, name_or_path: str) -> "Pretrained":
+        from lrcn.weights import load
+
+        return load(name_or_path)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         return random_view(source.count("frames"), self.frames, rng)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.archive import Arrays
+from stair_core.runs.archive import Arrays
 
 
 def inflate(tensors: Arrays, frames: int | None = None) -> Arrays:

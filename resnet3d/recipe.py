@@ -1,14 +1,18 @@
 """The 3D ResNet's recipes. "Hara" is 3D-ResNets-PyTorch of March 2018, and "the fork" is STAIR Lab's copy of it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from resnet3d.views import SCALES, multiscale_view, square
-from stair_core.recipe import RgbRecipe, within
-from stair_core.streams import Source
-from stair_core.views import View, even_starts, strided_starts
+from stair_core.cache.source import Source
+from stair_core.loading.views import View, even_starts, strided_starts
+from stair_core.models.recipe import RgbRecipe
+from stair_core.settings import within
+
+if TYPE_CHECKING:
+    from stair_core.weights import Pretrained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,11 @@ class ResNetRecipe(RgbRecipe):
         from resnet3d.model import ResNet3D
 
         return ResNet3D(n_classes, self.depth, self.shortcut, self.width)
+
+    def load_weights(self, name_or_path: str) -> "Pretrained":
+        from resnet3d.weights import load
+
+        return load(name_or_path, frames=self.input.length)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         return multiscale_view(source, self.frames, self.scales, rng)

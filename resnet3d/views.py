@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stair_core.streams import Source
-from stair_core.views import Box, View, placed, random_start
+from stair_core.cache.source import Source
+from stair_core.loading.views import Box, View, placed, random_start
 
 SCALES = tuple(2 ** (-i / 4) for i in range(5))  # 1, 0.8409, 0.7071, 0.5946, 0.5 of the short side
 PLACES = ((0.5, 0.5), (0, 0), (0, 1), (1, 0), (1, 1))

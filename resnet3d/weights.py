@@ -6,8 +6,8 @@ from pathlib import Path
 from resnet3d.inflate import inflate
 from resnet3d.model import DEPTHS, BasicBlock, Bottleneck, ResNet3D
 from stair_core import nn
-from stair_core.archive import Arrays
 from stair_core.errors import StairError
+from stair_core.runs.archive import Arrays
 from stair_core.weights import IMAGENET, Pretrained, Published, locate, read_tensors, translate
 
 CHECKSUMS = {

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stair.recogniser import Recogniser
+    from stair.prediction.recogniser import Recogniser
 
 
 def load(path: str | os.PathLike[str], gpu: int | None = None) -> "Recogniser":
     """Open a run folder or its model.npz, to run on the CPU or on the GPU of that index."""
-    from stair.models import load_classifier
-    from stair.recogniser import Recogniser
+    from stair.catalogue import load_classifier
+    from stair.prediction.recogniser import Recogniser
     from stair_core import nn
 
     classifier = load_classifier(Path(path))

@@ -3,15 +3,15 @@
 import atexit
 import gc
 import importlib
+import pkgutil
 
 import click
 
+from stair import commands
 from stair_core.errors import exit_on_error
 
-COMMANDS = (
-    *("demo", "check", "prepare", "flow", "train", "evaluate", "fuse"),
-    *("finetune", "predict", "plot", "report", "doctor"),
-)
+# Each module of stair/commands defines the command of its name. The others there hold shared options.
+COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__) if "options" not in module.name)
 
 
 class Commands(click.Group):

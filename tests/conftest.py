@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from stair_core.devices import gpu_count
+from stair_core.parallel.devices import gpu_count
+from tests.support.commands import TINY, make_dataset, stair, training
+from tests.support.fabricate import make_demo
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -31,3 +33,33 @@ def real_data():
     if not os.environ.get("STAIR_TEST_DATA"):
         pytest.skip("STAIR_TEST_DATA is not set")
     return Path(os.environ["STAIR_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Class folders with 15 training and 6 validation videos. Read only."""
+    return make_dataset(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def runs(data, tmp_path_factory):
+    """A finished run of each kind. Read only."""
+    folder = tmp_path_factory.mktemp("runs")
+    for recipe in TINY:
+        stair(*training(recipe, data, folder / recipe.removesuffix("-small")))
+    stair("fuse", folder / "spatial", folder / "temporal", "--out", folder / "two-stream")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    make_demo(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def downloads():
+    """For tests of published models. The hub's client keeps them in its own cache from one test run to the next."""
+    if not os.environ.get("STAIR_TEST_DOWNLOADS"):
+        pytest.skip("needs a large download, and STAIR_TEST_DOWNLOADS is not set")

@@ -12,12 +12,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from stair import cli
+from stair.catalogue import RECIPES
 from stair.demo import generate
-from stair.finetuning.recipes import APPEARANCE, MOTION
-from stair.recipes import RECIPES
+from stair.models.recipes import APPEARANCE, MOTION
+from stair_core.parallel.world import World
 from stair_core.video import write_video
-from stair_core.world import World
-from tests.training.helpers import TINY, make_dataset, moving_square, stair
+from tests.support.commands import TINY, make_dataset, moving_square, stair
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -77,7 +77,7 @@ def tiny_recipes():
                 patch.setitem(RECIPES, name, RECIPES[small].changed(settings | brief | clip | {"name": name}))
         networks = APPEARANCE.changed(brief | {"size": 32, "depth": 10}), MOTION.changed(brief | {"frames": 4})
         for presets in ("ON_CPU", "ON_GPU"):
-            patch.setattr(f"stair.finetuning.running.{presets}", networks)
+            patch.setattr(f"stair.training.finetune.{presets}", networks)
         patch.setattr("stair.demo.paper.generate", functools.partial(generate, train_per_class=2, val_per_class=1))
         patch.setattr("pooch.retrieve", lambda url, *_, **__: pytest.fail(f"an example would download {url}"))
         patch.setattr(World, "loader_workers", 0)

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.archive import Arrays, prefixed, under
-from stair_core.classifier import Classifier, Network, Probabilities, log_softmax
 from stair_core.errors import StairError
-from stair_core.recipe import Recipe
+from stair_core.models.fusion import Fusion
+from stair_core.models.network import Network, Probabilities, log_softmax
+from stair_core.models.recipe import Recipe
+from stair_core.runs.archive import Arrays
 from two_stream.recipe import SpatialRecipe, TemporalRecipe
 
 NEVER = -1e4  # the logit of a class that the SVM saw no video of
@@ -46,35 +47,6 @@ def _calibrate(margins: NDArray[np.float64], labels: NDArray[Any]) -> float:
     targets = np.full(margins.shape, 1 / (count + 2) / (n_classes - 1))
     targets[np.arange(count), labels] = (count + 1) / (count + 2)
     return minimize_scalar(lambda scale: -(targets * log_softmax(scale * margins)).sum(), bounds=(0.01, 100)).x
-
-
-class Fusion(Classifier):
-    """Networks of different kinds for the same classes, stored in one file under the names of their kinds."""
-
-    kind: ClassVar[str]
-    recipe_types: ClassVar[tuple[type[Recipe], ...]]
-
-    def __init__(self, *networks: Network) -> None:
-        self._networks, self.classes = networks, networks[0].classes
-        if any(network.classes != self.classes for network in networks):
-            raise ValueError("its streams differ in their classes")
-        self.trained_on = np.unique(np.concatenate([network.trained_on for network in networks]))
-
-    @classmethod
-    def restore_networks(cls, header: Mapping[str, Any], arrays: Arrays) -> list[Network]:
-        return [Network.restore(each, header[each.kind], under(each.kind, arrays)) for each in cls.recipe_types]
-
-    def contents(self) -> tuple[dict[str, Any], Arrays]:
-        header: dict[str, Any] = {"kind": self.kind}
-        arrays: Arrays = {}
-        for network in self.networks:
-            header[network.recipe.kind], own = network.contents()
-            arrays |= prefixed(network.recipe.kind, own)
-        return header, arrays
-
-    @property
-    def networks(self) -> tuple[Network, ...]:
-        return self._networks
 
 
 class TwoStream(Fusion):

@@ -5,10 +5,10 @@ from chainer import Variable
 from numpy.typing import NDArray
 
 from stair_core import nn
-from stair_core.sizes import Window, output_side, scaled
+from stair_core.models.sizes import LayerShape, output_side, scaled
 
 HE = chainer.initializers.HeNormal()
-POOL = Window(ksize=3, stride=2, cover_all=True)
+POOL = LayerShape(ksize=3, stride=2, cover_all=True)
 
 
 class CNNM(chainer.Chain):
@@ -19,7 +19,7 @@ class CNNM(chainer.Chain):
     ) -> None:
         super().__init__()
         c1, c2, c3, f6, f7 = (scaled(channels, width) for channels in (96, 256, 512, 4096, 2048))
-        side = output_side(size, [Window(7, 2), POOL, Window(5, 2, 1), POOL, POOL])
+        side = output_side(size, [LayerShape(7, 2), POOL, LayerShape(5, 2, 1), POOL, POOL])
         self.spatial = in_channels == 3
         with self.init_scope():
             self.conv1 = nn.Conv(2, in_channels, c1, ksize=7, stride=2, relu=True, initialW=HE)

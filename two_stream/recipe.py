@@ -1,20 +1,24 @@
 """The two streams' recipes. "SZ" is Simonyan and Zisserman (2014)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from flow.spec import FlowSpec
+from stair_core.cache.source import Source
 from stair_core.errors import UsageError
-from stair_core.recipe import Recipe, RgbRecipe, within
-from stair_core.streams import Source
-from stair_core.views import CENTRE_CROP, CROP_SHARE, View, even_starts, random_view
+from stair_core.loading.views import CENTRE_CROP, CROP_SHARE, View, even_starts, random_view
+from stair_core.models.recipe import Recipe, RgbRecipe
+from stair_core.settings import within
 from two_stream.views import FlowStack, RgbFrame, rgb_jitter
+
+if TYPE_CHECKING:
+    from stair_core.weights import Pretrained
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamRecipe(Recipe):
+class CnnMRecipe(Recipe):
     """CNN-M-2048 on crops of a frame that has been squeezed into a square."""
 
     test_batch: ClassVar[int] = 5  # times ten crops
@@ -47,7 +51,7 @@ class StreamRecipe(Recipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpatialRecipe(StreamRecipe, RgbRecipe):
+class SpatialRecipe(CnnMRecipe, RgbRecipe):
     kind: ClassVar[str] = "spatial"
     activation_bytes: ClassVar[int] = 200
     architecture: ClassVar[tuple[str, ...]] = ("width", "size", "mean", "std")
@@ -55,6 +59,11 @@ class SpatialRecipe(StreamRecipe, RgbRecipe):
     def __post_init__(self) -> None:
         if self.frames != 1:
             raise UsageError(f"the spatial net sees one frame, not frames={self.frames}.")
+
+    def load_weights(self, name_or_path: str) -> "Pretrained":
+        from two_stream.weights import load
+
+        return load(name_or_path)
 
     @property
     def input(self) -> RgbFrame:
@@ -70,10 +79,11 @@ class PretrainRecipe(SpatialRecipe):
 
     kind: ClassVar[str] = "spatial-pretrain"
     holds_out: ClassVar[bool] = False
+    reads_images: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, kw_only=True)
-class TemporalRecipe(StreamRecipe):
+class TemporalRecipe(CnnMRecipe):
     kind: ClassVar[str] = "temporal"
     activation_bytes: ClassVar[int] = 40
     architecture: ClassVar[tuple[str, ...]] = ("width", "size", "frames", "frame_step", "flow_gain")

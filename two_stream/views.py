@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flow.spec import FlowSpec
-from stair_core.streams import Source
-from stair_core.views import Input, RgbClip, Triple, View, resize_into
+from stair_core.cache.source import Source
+from stair_core.loading.views import Input, RgbClip, Triple, View, resize_into
 
 # The principal components of ImageNet's colours (columns), and their standard deviations for RGB in 0..1.
 COLOUR_AXES = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])

@@ -20,8 +20,8 @@ from flow.kernels import pixel, tiles
 from flow.kernels.median import STRIP, median
 from flow.kernels.pixel import Planes, allocate
 from flow.settings import TVL1, Brox
-from stair_core.devices import gpu_count
 from stair_core.errors import StairError
+from stair_core.parallel.devices import gpu_count
 
 Kernel = Callable[..., None]
 

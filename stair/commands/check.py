@@ -40,17 +40,17 @@ def check(
     if print_splits:
         click.echo(" ".join(map(str, available_splits(data, lists))))
         return
-    from stair.checking.estimate import describe_cost
-    from stair.checking.survey import survey_dataset
-    from stair.checking.text import describe
-    from stair.text import printable
-    from stair_core.cache import Cache
-    from stair_core.devices import cpu_count
+    from stair.analysis.check.estimate import describe_cost
+    from stair.analysis.check.survey import survey_dataset
+    from stair.analysis.check.text import describe
+    from stair_core.cache.store import Cache
+    from stair_core.parallel.devices import cpu_count
+    from stair_core.text import printable
 
     dataset, store = open_dataset(data, lists, split, group_pattern), Cache(cache)
     dataset.refuse_inside(store.root, *filter(None, [figure]))
     if figure:
-        from stair.checking.figure import draw_statistics
+        from stair.analysis.check.figure import draw_statistics
         from stair.figures.style import figure_format, save_figure
 
         figure_format(figure)  # a wrong name is refused before hours of decoding

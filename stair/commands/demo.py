@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stair.commands.options import OUT_FOLDER, resource_options
-from stair_core.devices import Resources
+from stair_core.parallel.devices import Resources
 
 
 @click.command()
@@ -18,6 +18,6 @@ from stair_core.devices import Resources
 def demo(out: Path, seed: int, cache: Path | None, resources: Resources) -> None:
     """Draw a small set of videos, and run the whole paper on it."""
     from stair.demo.paper import run_paper
-    from stair_core.cache import Cache
+    from stair_core.cache.store import Cache
 
     click.echo(run_paper(out, seed, Cache(cache or out / "cache"), resources))

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from stair_core.devices import INSTALL_CUDA, choose_gpus, cpu_count, has_driver
 from stair_core.errors import StairError
 from stair_core.files import user_cache_dir
+from stair_core.parallel.devices import INSTALL_CUDA, choose_gpus, cpu_count, has_driver
 
 PACKAGES = {  # what each is for, and the names that it is published under
     "this program": ("stair-actions",),

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stair.commands.options import FOLDER, cache_option, resource_options
-from stair_core.devices import Resources
+from stair_core.parallel.devices import Resources
 
 
 @click.command()
@@ -22,11 +22,11 @@ def evaluate(
 
     Without DATA, on the videos that the run was validated on. Results on any other videos go to RUN/evaluations.
     """
-    from stair.evaluating import evaluate_run
-    from stair.summary import summary
-    from stair_core.cache import Cache
-    from stair_core.runs import Run
-    from stair_core.world import join
+    from stair.results.summary import summary
+    from stair.training.evaluate import evaluate_run
+    from stair_core.cache.store import Cache
+    from stair_core.parallel.world import join
+    from stair_core.runs.folder import Run
 
     with join(resources) as world:
         results = evaluate_run(Run(run), data, lists, split, Cache(cache), world)

@@ -14,7 +14,7 @@ from stair.commands.options import (
     resource_options,
     settings_option,
 )
-from stair_core.devices import Resources
+from stair_core.parallel.devices import Resources
 
 
 def _weight(context: click.Context, option: click.Parameter, weight: float) -> float:
@@ -56,12 +56,12 @@ def finetune(
     DATA has a folder of clips for each class, or train/ and val/ with such folders. Two networks are trained:
     --set seed=1 changes both, --set motion.lr=0.02 or --set appearance.size=160 one of them.
     """
-    from stair.data import DataChoice
-    from stair.finetuning import running
-    from stair.finetuning.review import review
-    from stair_core.cache import Cache
-    from stair_core.runs import Run
-    from stair_core.world import join
+    from stair.report.review import review
+    from stair.training import finetune as running
+    from stair.training.data import DataChoice
+    from stair_core.cache.store import Cache
+    from stair_core.parallel.world import join
+    from stair_core.runs.folder import Run
 
     choice, run = DataChoice(data, lists, split, group_pattern), Run(out)
     with join(resources) as world:

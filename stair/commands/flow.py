@@ -6,8 +6,8 @@ import click
 
 from flow.settings import METHODS, changed
 from stair.commands.options import OUT_FOLDER, resource_options
-from stair_core.devices import Resources
 from stair_core.errors import StairError
+from stair_core.parallel.devices import Resources
 
 FORMATS = ("pack", "denseflow", "flo")  # importing flow.formats would slow `stair --help`
 
@@ -42,11 +42,11 @@ def flow(
     resources: Resources,
 ) -> None:
     """Compute optical flow for video files or folders."""
-    from flow import formats
-    from flow.export import Export, name_videos
+    from flow.files import formats
+    from flow.files.export import Export, name_videos
     from flow.spec import FlowSpec
-    from stair_core.jobs import run_jobs
-    from stair_core.launch import own_share
+    from stair_core.parallel.pool import run_jobs
+    from stair_core.place import own_share
     from stair_core.streams import FrameSpec
 
     chosen = changed(METHODS[method], changes) if changes else method

@@ -13,9 +13,9 @@ from stair.commands.options import FOLDER, OUT_FOLDER
 @click.option("--out", type=OUT_FOLDER, required=True, help="The fused run's folder.")
 def fuse(spatial_run: Path, temporal_run: Path, out: Path) -> None:
     """Fuse the two streams, by their average and by an SVM."""
-    from stair import fusing
-    from stair.summary import summary
-    from stair_core.runs import Run
+    from stair.results.summary import summary
+    from stair.training import fuse as fusing
+    from stair_core.runs.folder import Run
 
     fusing.fuse(Run(spatial_run), Run(temporal_run), Run(out))
     click.echo(summary(Run(out)))

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from stair_core.devices import Resources, choose_gpus
+from stair_core.console import say
 from stair_core.errors import UsageError
-from stair_core.launch import say
+from stair_core.parallel.devices import Resources, choose_gpus
 
 Command = Callable[..., Any]
 

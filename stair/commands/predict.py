@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from stair.commands.options import EXISTING
-from stair_core.devices import Resources, choose_gpus
+from stair_core.console import say
 from stair_core.errors import UsageError
-from stair_core.launch import say
+from stair_core.parallel.devices import Resources, choose_gpus
 
 
 @click.command()
@@ -46,7 +46,7 @@ def predict(
     if timeline and top:
         raise UsageError("a timeline has one class for each stretch of time, so it takes no --top")
     import stair
-    from stair.predicting import Output, check_captions, list_videos, print_predictions, print_timelines
+    from stair.prediction.printing import Output, check_captions, list_videos, print_predictions, print_timelines
 
     output = Output("json" if as_json else "csv" if as_csv else "table")
     files = list_videos(videos, output)

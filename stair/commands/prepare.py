@@ -8,7 +8,7 @@ import click
 
 from flow.settings import METHODS
 from stair.commands.options import FOLDER, cache_option, dataset_options, resource_options
-from stair_core.devices import Resources
+from stair_core.parallel.devices import Resources
 
 if TYPE_CHECKING:
     from stair_core.streams import Stream
@@ -36,9 +36,9 @@ def prepare(
     data: Path, method: str | None, lists: Path | None, split: int, cache: Path | None, resources: Resources
 ) -> None:
     """Fill the cache for the paper's recipes ahead of time. Run it again to resume."""
-    from stair_core.cache import Cache
+    from stair_core.cache.store import Cache
     from stair_core.datasets import open_dataset
-    from stair_core.launch import own_share
+    from stair_core.place import own_share
 
     dataset, store = open_dataset(data, lists, split, whole=True), Cache(cache)
     dataset.refuse_inside(store.root)

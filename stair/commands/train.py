@@ -13,7 +13,7 @@ from stair.commands.options import (
     resource_options,
     settings_option,
 )
-from stair_core.devices import Resources
+from stair_core.parallel.devices import Resources
 
 
 @click.command()
@@ -43,18 +43,18 @@ def train(
     RECIPE is lrcn, spatial, temporal or resnet3d, as in the paper; one of those with -small, for a CPU; or
     spatial-pretrain, for folders of images.
     """
-    from stair import training
-    from stair.data import DataChoice
-    from stair.recipes import recipe_named
-    from stair.summary import summary
-    from stair_core.cache import Cache
-    from stair_core.runs import Run
-    from stair_core.world import join
+    from stair.catalogue import recipe_named
+    from stair.results.summary import summary
+    from stair.training import train as training
+    from stair.training.data import DataChoice
+    from stair_core.cache.store import Cache
+    from stair_core.parallel.world import join
+    from stair_core.runs.folder import Run
 
-    order = training.Order(
+    options = training.RunOptions(
         recipe_named(recipe), DataChoice(data, lists, split, group_pattern), Run(out), init, settings
     )
     with join(resources) as world:
-        training.train(order, Cache(cache), world)
+        training.train(options, Cache(cache), world)
         if world.is_root:
-            click.echo(summary(order.run))
+            click.echo(summary(options.run))

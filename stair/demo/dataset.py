@@ -7,18 +7,22 @@ import numpy as np
 
 from stair.demo.actions import ACTIONS
 from stair.demo.drawing import draw_video
-from stair_core.devices import Resources
+from stair.training.data import GENERATED
 from stair_core.errors import StairError
 from stair_core.files import write_file
-from stair_core.jobs import run_jobs
+from stair_core.parallel.devices import Resources
+from stair_core.parallel.pool import run_jobs
 from stair_core.video import write_video
 
 FPS = 12
 FIRST_VALIDATION_NUMBER = 5001  # so that a video is the same however many others are drawn
-README = """These videos are generated: `stair demo` drew them (drawing version 1, seed {seed}).
+README = (
+    GENERATED
+    + """: `stair demo` drew them (drawing version 1, seed {seed}).
 They are not STAIR Actions. They borrow its layout, and its class names (STAIR Lab, CC BY 4.0).
 A score on them says nothing about accuracy on real video.
 """
+)
 
 
 def generate(folder: Path, seed: int = 0, train_per_class: int = 40, val_per_class: int = 12) -> None:
@@ -35,11 +39,6 @@ def generate(folder: Path, seed: int = 0, train_per_class: int = 40, val_per_cla
         _write(folder / name, "".join(f"{video} {row}\n" for video, row in entries))
     actions = "".join(f"{action.id},{action.name},{action.japanese}\n" for action in ACTIONS)
     _write(folder / "actionlist.csv", "Action ID,English category,Japanese category\n" + actions)
-
-
-def is_generated(folder: Path) -> bool:
-    marker = folder / "README.txt"
-    return marker.is_file() and marker.read_bytes().startswith(README.partition(":")[0].encode())
 
 
 def _claim(folder: Path, readme: str) -> None:

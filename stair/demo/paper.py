@@ -3,19 +3,19 @@
 import statistics
 from pathlib import Path
 
-from stair.data import DataChoice
+from stair.catalogue import RECIPES
 from stair.demo import TIME_REVERSED_PAIRS, generate
-from stair.fusing import fuse
-from stair.recipes import RECIPES
 from stair.report import write_report
 from stair.tables.errors import accuracy_among
-from stair.training import Order, train
-from stair_core.cache import Cache
-from stair_core.devices import Resources
-from stair_core.launch import say
-from stair_core.runs import Run
-from stair_core.scores import Scores
-from stair_core.world import join
+from stair.training.data import DataChoice
+from stair.training.fuse import fuse
+from stair.training.train import RunOptions, train
+from stair_core.cache.store import Cache
+from stair_core.console import say
+from stair_core.parallel.devices import Resources
+from stair_core.parallel.world import join
+from stair_core.runs.folder import Run
+from stair_core.runs.scores import Scores
 
 NOTICE = "The demo's videos are generated drawings, not STAIR Actions. Its scores say nothing about real video."
 # Run folder: the recipe, and changes to it.
@@ -37,8 +37,10 @@ def run_paper(out: Path, seed: int, cache: Cache, resources: Resources) -> str:
     with join(resources) as world:
         for number, (name, (recipe, changes)) in enumerate(EXPERIMENTS.items(), 1):
             say(f"[{number}/{len(EXPERIMENTS)}] {name}")
-            order = Order(RECIPES[recipe], DataChoice(out / "data"), runs[name], settings=changes | {"seed": seed})
-            train(order, cache, world)
+            options = RunOptions(
+                RECIPES[recipe], DataChoice(out / "data"), runs[name], settings=changes | {"seed": seed}
+            )
+            train(options, cache, world)
     fuse(runs["spatial"], runs["temporal"], runs["two-stream"])
     tables = write_report(out)
     lines = [f"{'Top-1 per video':<16}{'all classes':>12}{'within time-reversed pairs (chance: 50%)':>43}"]

@@ -5,9 +5,9 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
-from stair.results import DatasetResults, Experiment
+from stair.results.reading import DatasetResults, Experiment
 from stair_core.errors import StairError
-from stair_core.scores import Scores
+from stair_core.runs.scores import Scores
 
 MOST_WITH_COUNTS, MOST_WITH_NAMES = 20, 200  # classes
 

@@ -15,10 +15,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
-from stair.results import DatasetResults, Experiment
-from stair.text import printable
+from stair.results.reading import DatasetResults, Experiment
 from stair_core.errors import StairError
-from stair_core.runs import Run, find_runs
+from stair_core.runs.folder import Run, find_runs
+from stair_core.text import printable
 
 Log = Sequence[Mapping[str, float]]
 BLUE, RED = COLOURS[:2]

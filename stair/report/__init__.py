@@ -11,7 +11,7 @@ from stair.figures.comparison import confusion_matrix
 from stair.figures.curves import figure6, figure7
 from stair.figures.style import render
 from stair.report.page import render_page
-from stair.results import DatasetResults, read_results
+from stair.results.reading import DatasetResults, read_results
 from stair.tables.errors import error_tables
 from stair.tables.paper import TABLES
 from stair.tables.table import Table

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
-from stair.results import DatasetResults
+from stair.results.reading import DatasetResults
 from stair.tables.errors import most_confused
 from stair_core.errors import StairError
 from stair_core.streams import FrameSpec

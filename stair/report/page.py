@@ -11,11 +11,11 @@ from markupsafe import Markup
 
 from stair.figures.style import JAPANESE_FONT
 from stair.report.examples import examples
-from stair.results import DatasetResults
+from stair.results.reading import DatasetResults
 from stair.tables.errors import error_tables
 from stair.tables.paper import TABLES
-from stair.text import printable
-from stair_core.runs import find_runs
+from stair_core.runs.folder import find_runs
+from stair_core.text import printable
 
 FIRST_CJK = "\u2e80"
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.special import bdtr
 
-from stair.published import GROUPS, HARD_GROUPS
-from stair.results import DatasetResults
+from stair.results.published import GROUPS, HARD_GROUPS
+from stair.results.reading import DatasetResults
 from stair.tables.table import Cell, Column, Row, Table
-from stair_core.scores import Scores
+from stair_core.runs.scores import Scores
 
 
 def per_class(data: DatasetResults) -> Table:

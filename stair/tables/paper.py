@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from stair.published import DATASETS
-from stair.results import DatasetResults, Experiment, model_title
+from stair.results.published import DATASETS
+from stair.results.reading import DatasetResults, Experiment, model_title
 from stair.tables.table import Cell, Column, Row, Table
 
 NOT_RUN, NOT_COMPARABLE = "not run", "not comparable"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from stair.text import csv_text, printable
 from stair_core.files import write_file
+from stair_core.text import csv_text, printable
 
 Cell = str | float | tuple[float, float] | None
 

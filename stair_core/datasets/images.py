@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from stair_core.cache.source import Source
 from stair_core.errors import StairError
-from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Source
+from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size
 
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 

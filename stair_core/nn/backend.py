@@ -30,7 +30,7 @@ def splitmix(seeds: Array, counters: Array) -> Array:
     return z ^ (z >> np.uint64(31))
 
 
-class Window(NamedTuple):
+class Geometry(NamedTuple):
     """How a filter or a pool moves: one entry for each spatial axis."""
 
     ksize: Ints
@@ -121,7 +121,7 @@ class Backend(Protocol):
         self,
         x: Array,
         weights: Weights,
-        window: Window,
+        window: Geometry,
         groups: int,
         bias: Array | None,
         residual: Array | None,
@@ -152,7 +152,7 @@ class Backend(Protocol):
     def batch_norm_backward(self, saved: Saved, gy: Array) -> tuple[Array, Array, Array, Array | None]:
         """The gradients of x, gamma, beta and the residual (None if there was none)."""
 
-    def max_pool_forward(self, x: Array, window: Window, keep: bool) -> tuple[Array, Saved]:
+    def max_pool_forward(self, x: Array, window: Geometry, keep: bool) -> tuple[Array, Saved]:
         """Padding never wins, and the first of equal values does. Every window holds at least one real element."""
 
     def max_pool_backward(self, saved: Saved, gy: Array) -> Array: ...

@@ -8,18 +8,18 @@ import numpy as np
 from chainer import Variable
 
 from stair_core.nn import nodes, stock
-from stair_core.nn.backend import Array, Ints, Normalization, Statistics, Weights, Window, splitmix
+from stair_core.nn.backend import Array, Geometry, Ints, Normalization, Statistics, Weights, splitmix
 from stair_core.nn.layer import Layer, parameter
 
 Size = int | Ints
 
 
-def _window(ndim: int, ksize: Size, stride: Size, pad: Size, cover_all: bool = False) -> Window:
+def _window(ndim: int, ksize: Size, stride: Size, pad: Size, cover_all: bool = False) -> Geometry:
     ksize, stride, pad = ((size,) * ndim if isinstance(size, int) else tuple(size) for size in (ksize, stride, pad))
-    return Window(ksize, stride, pad, cover_all)
+    return Geometry(ksize, stride, pad, cover_all)
 
 
-def _check_input(x: Variable, window: Window, channels: int) -> Ints:
+def _check_input(x: Variable, window: Geometry, channels: int) -> Ints:
     """The output's size in space."""
     shape = x.shape
     if len(shape) != len(window.ksize) + 2 or shape[-1] < channels:

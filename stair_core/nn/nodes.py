@@ -8,7 +8,7 @@ import chainer
 import numpy as np
 from chainer import Variable
 
-from stair_core.nn.backend import Array, Backend, Normalization, Saved, Statistics, Weights, Window, backend_of
+from stair_core.nn.backend import Array, Backend, Geometry, Normalization, Saved, Statistics, Weights, backend_of
 
 Gradients = Sequence[Array | None]
 
@@ -67,7 +67,7 @@ class Node(chainer.FunctionNode):
 class Convolution(Node):
     """relu?(conv(x, W) + b + residual?)"""
 
-    def __init__(self, weights: Weights, window: Window, groups: int, relu: bool) -> None:
+    def __init__(self, weights: Weights, window: Geometry, groups: int, relu: bool) -> None:
         self.weights, self.window, self.groups, self.relu = weights, window, groups, relu
 
     def run(self, *inputs: Array) -> Array:
@@ -86,7 +86,7 @@ class Convolution(Node):
 class ConvolutionBatchNorm(Node):
     """relu?(bn(conv(x, W), gamma, beta) + residual?), with the batch's statistics."""
 
-    def __init__(self, weights: Weights, window: Window, running: Statistics, relu: bool) -> None:
+    def __init__(self, weights: Weights, window: Geometry, running: Statistics, relu: bool) -> None:
         self.weights, self.window, self.running, self.relu = weights, window, running, relu
 
     def run(self, *inputs: Array) -> Array:
@@ -123,7 +123,7 @@ class Linear(Node):
 
 
 class MaxPooling(Node):
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Geometry) -> None:
         self.window = window
 
     def run(self, *inputs: Array) -> Array:

@@ -2,8 +2,8 @@
 
 import importlib.util
 
-from stair_core.devices import INSTALL_CUDA
 from stair_core.errors import StairError
+from stair_core.parallel.devices import INSTALL_CUDA
 
 
 def set_threads(count: int) -> None:

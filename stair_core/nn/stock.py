@@ -11,7 +11,7 @@ import chainer.functions as F
 import numpy as np
 from chainer import Variable, optimizer_hooks
 
-from stair_core.nn.backend import LOSS_SCALE, Array, Normalization, Rule, Statistics, Window, splitmix
+from stair_core.nn.backend import LOSS_SCALE, Array, Geometry, Normalization, Rule, Statistics, splitmix
 
 
 def _widen(x: Variable) -> Variable:
@@ -29,20 +29,20 @@ def _leave(h: Variable, like: Variable, residual: Variable | None = None, relu: 
     return F.cast(F.relu(h) if relu else h, like.dtype)
 
 
-def _convolve(x: Variable, w: Variable, b: Variable | None, window: Window, groups: int) -> Variable:
+def _convolve(x: Variable, w: Variable, b: Variable | None, window: Geometry, groups: int) -> Variable:
     channels = w.shape[1] * groups
     x = x[..., :channels] if x.shape[-1] > channels else x  # `normalize` may have added zero channels
     return F.convolution_nd(_enter(x), w, b, window.stride, window.pad, groups=groups)
 
 
-def convolution(x: Variable, w: Variable, b: Variable, window: Window, groups: int, relu: bool) -> Variable:
+def convolution(x: Variable, w: Variable, b: Variable, window: Geometry, groups: int, relu: bool) -> Variable:
     return _leave(_convolve(x, w, b, window, groups), x, relu=relu)
 
 
 def convolution_batch_norm(
     x: Variable,
     params: Sequence[Variable],
-    window: Window,
+    window: Geometry,
     running: Statistics,
     train: bool,
     residual: Variable | None,
@@ -64,7 +64,7 @@ def linear(x: Variable, w: Variable, b: Variable, relu: bool) -> Variable:
     return F.cast(F.relu(h) if relu else h, x.dtype)
 
 
-def max_pooling(x: Variable, window: Window) -> Variable:
+def max_pooling(x: Variable, window: Geometry) -> Variable:
     return _leave(F.max_pooling_nd(_enter(x), window.ksize, window.stride, window.pad, window.cover_all), x)
 
 

@@ -7,10 +7,10 @@ import chainer
 import numpy as np
 from chainer.training import Extension, Trainer
 
+from stair_core.console import progress_bar
 from stair_core.errors import StairError
-from stair_core.launch import progress_bar
-from stair_core.loader import Loader
-from stair_core.runs import Run
+from stair_core.loading.loader import Loader
+from stair_core.runs.folder import Run
 from stair_core.training.snapshot import read_statistics, save_snapshot, write_statistics
 from stair_core.training.updater import Updater, diverged, tally
 

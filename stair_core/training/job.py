@@ -10,35 +10,36 @@ import chainer
 import numpy as np
 
 from stair_core import nn
-from stair_core.classifier import Network
-from stair_core.corpus import Corpus
+from stair_core.console import say
 from stair_core.datasets import Video
 from stair_core.errors import StairError
-from stair_core.evaluation import evaluate, score_videos
-from stair_core.launch import on_stop_signal, say
-from stair_core.loader import Loader
-from stair_core.recipe import Recipe
-from stair_core.runs import Run
+from stair_core.loading.loader import Loader
+from stair_core.loading.prepared import PreparedDataset
+from stair_core.models.network import Network
+from stair_core.models.recipe import Recipe
+from stair_core.parallel.launch import on_stop_signal
+from stair_core.parallel.world import World
+from stair_core.runs.folder import Run
+from stair_core.training.evaluation import evaluate, score_videos
 from stair_core.training.extensions import Progress, Snapshots, StopRequest, Stopwatch, Validation
 from stair_core.training.schedule import VALIDATION_BATCH, Schedule
 from stair_core.training.snapshot import load_snapshot
 from stair_core.training.updater import Updater
 from stair_core.weights import Pretrained
-from stair_core.world import World
 
 
 @dataclass(frozen=True)
 class Job:
     recipe: Recipe
-    corpus: Corpus
+    prepared: PreparedDataset
     run: Run
     record: dict[str, Any]  # recipe.json
     pretrained: Pretrained | None  # not needed if there is a snapshot
 
     def __call__(self, world: World) -> None:
-        dataset = self.corpus.dataset
+        dataset = self.prepared.dataset
         held_out = dataset.holdout() if self.recipe.holds_out else frozenset()
-        videos = self.corpus.usable(dataset.train)
+        videos = self.prepared.usable(dataset.train)
         train, holdout = [v for v in videos if v.id not in held_out], [v for v in videos if v.id in held_out]
         if not train:
             raise world.fail(StairError(f"{dataset.root} has no training videos beside those held out for fusion."))
@@ -47,12 +48,12 @@ class Job:
         except MemoryError as error:
             error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
             raise
-        network.trained_on = world.on_root(lambda: np.union1d(network.trained_on, self.corpus.identities(train)))
+        network.trained_on = world.on_root(lambda: np.union1d(network.trained_on, self.prepared.identities(train)))
         world.on_root(lambda: network.save(self.run.model_path))
         if holdout:
-            scores = score_videos(network, self.corpus, holdout, world)
+            scores = score_videos(network, self.prepared, holdout, world)
             world.on_root(lambda: scores.save(self.run.scores_path("holdout")))
-        evaluate(network, self.corpus, self.record, self.run, world)
+        evaluate(network, self.prepared, self.record, self.run, world)
 
     def _train(self, train: list[Video], world: World) -> Network:
         recipe, run = self.recipe, self.run
@@ -61,8 +62,10 @@ class Job:
         if micro_batch < share:
             say(f"Taking each device's {share} views at most {micro_batch} at a time, and adding up their gradients.")
         # The workers start up while the network is built.
-        with Loader(recipe, self.corpus.open_source, recipe.size, max(micro_batch, VALIDATION_BATCH), world) as loader:
-            updater = self._start(Schedule(recipe, self.corpus, train, micro_batch, world), world)
+        with Loader(
+            recipe, self.prepared.open_source, recipe.size, max(micro_batch, VALIDATION_BATCH), world
+        ) as loader:
+            updater = self._start(Schedule(recipe, self.prepared, train, micro_batch, world), world)
             position = updater.position
             # Epochs after the snapshot will be run again.
             world.on_root(lambda: run.write_log(position.log))
@@ -82,7 +85,7 @@ class Job:
         recipe, resuming = self.recipe, self.run.snapshot_path.exists()
         np.random.seed(recipe.seed)  # Chainer's initialisers draw from NumPy's global generator
         with nn.skip_init() if resuming else nullcontext():
-            network = Network(recipe, self.corpus.dataset.classes)
+            network = Network(recipe, self.prepared.dataset.classes)
         if self.pretrained and not resuming:
             network.start_from(self.pretrained)
         if not recipe.train_trunk:

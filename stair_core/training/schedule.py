@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.corpus import Corpus
 from stair_core.datasets import Video
-from stair_core.loader import Request
-from stair_core.recipe import Recipe
-from stair_core.world import World
+from stair_core.loading.loader import Request
+from stair_core.loading.prepared import PreparedDataset
+from stair_core.models.recipe import Recipe
+from stair_core.parallel.world import World
 
 # Fixed, so that no view's batch-mates, and so no digit of the validation loss, depend on how the job is laid out.
 VALIDATION_BATCH = 16
@@ -45,26 +45,34 @@ class Part(NamedTuple):
     last: bool  # of this rank's parts of a step, or of a validation
 
 
-Plan = Iterator[tuple[Part, list[Request]]]
+Batches = Iterator[tuple[Part, list[Request]]]
 
 
 class Schedule:
     """This rank's batches from any position on: each epoch's steps, then its validation."""
 
-    def __init__(self, recipe: Recipe, corpus: Corpus, train: Sequence[Video], micro_batch: int, world: World) -> None:
-        self.recipe, self.corpus, self.train, self.micro_batch, self.world = recipe, corpus, train, micro_batch, world
+    def __init__(
+        self, recipe: Recipe, prepared: PreparedDataset, train: Sequence[Video], micro_batch: int, world: World
+    ) -> None:
+        self.recipe, self.prepared, self.train, self.micro_batch, self.world = (
+            recipe,
+            prepared,
+            train,
+            micro_batch,
+            world,
+        )
         self.labels = np.array([video.label for video in train], np.int32)
         self.batch_size = min(recipe.batch_size, len(train))
         self.steps = math.ceil(len(train) / self.batch_size)
         self._validation: list[tuple[Part, list[Request]]] = []
 
-    def plan(self, epoch: int, step: int) -> Plan:
+    def plan(self, epoch: int, step: int) -> Batches:
         for current in range(epoch, self.recipe.epochs):
             yield from self.training(current, step if current == epoch else 0)
             self._validation = self._validation or list(self._plan_validation())
             yield from self._validation
 
-    def training(self, epoch: int, first_step: int) -> Plan:
+    def training(self, epoch: int, first_step: int) -> Batches:
         rng = np.random.default_rng([self.recipe.seed, epoch])
         order, keys = rng.permutation(len(self.train)), rng.integers(2**63, size=len(self.train), dtype=np.uint64)
         drawn = balanced_draw(self.labels, rng) if self.recipe.balanced else np.arange(len(self.train))
@@ -77,8 +85,8 @@ class Schedule:
                 requests = [Request(self.train[drawn[i]].id, int(keys[i])) for i in part]
                 yield Part(self.labels[drawn[part]], keys[part], part is parts[-1]), requests
 
-    def _plan_validation(self) -> Plan:
-        videos = self.corpus.usable(self.corpus.dataset.val)
+    def _plan_validation(self) -> Batches:
+        videos = self.prepared.usable(self.prepared.dataset.val)
         for first in self.world.share(range(0, len(videos), VALIDATION_BATCH)):
             views = itertools.chain.from_iterable(map(self._views, videos[first : first + VALIDATION_BATCH]))
             while batch := list(itertools.islice(views, VALIDATION_BATCH)):
@@ -87,5 +95,5 @@ class Schedule:
         yield Part(np.zeros(0, np.int32), None, True), []
 
     def _views(self, video: Video) -> list[tuple[int, Request]]:
-        with self.corpus.open_source(video.id) as source:
+        with self.prepared.open_source(video.id) as source:
             return [(video.label, Request(video.id, view)) for view in self.recipe.validation_views(source)]

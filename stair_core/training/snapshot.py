@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair_core import nn
-from stair_core.archive import open_archive, prefixed, under, write_archive
-from stair_core.classifier import Network
-from stair_core.state import load_state, state_of
+from stair_core.models.network import Network
+from stair_core.models.state import load_state, state_of
+from stair_core.runs.archive import open_archive, prefixed, under, write_archive
 from stair_core.training.updater import Position, Updater, diverged
 
 

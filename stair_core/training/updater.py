@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair_core import nn
-from stair_core.classifier import Network, log_softmax
 from stair_core.errors import StairError
-from stair_core.loader import Batch
+from stair_core.loading.loader import Batch
+from stair_core.models.network import Network, log_softmax
+from stair_core.parallel.world import World
 from stair_core.training.schedule import Part, Schedule, learning_rate
-from stair_core.world import World
 
 
 @dataclass

@@ -10,8 +10,8 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from stair_core.devices import cpu_count
 from stair_core.errors import StairError
+from stair_core.parallel.devices import cpu_count
 from stair_core.streams import MAX_SIDE
 from stair_core.video.timing import is_between_samples, resample
 

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from numpy.typing import NDArray
 
-from stair_core.archive import Arrays
+from stair_core.runs.archive import Arrays
 
 # The fields of caffe.proto that hold weights: (name, number, type). The parser skips all others.
 # `data` is really a packed array of floats. On the wire that is a string of bytes, which NumPy takes as it is.

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from stair_core.archive import Arrays
 from stair_core.errors import StairError, UsageError
+from stair_core.runs.archive import Arrays
 from stair_core.weights.caffe import read_caffe
 
 

@@ -9,8 +9,8 @@ import chainer
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.archive import Arrays
 from stair_core.errors import StairError
+from stair_core.runs.archive import Arrays
 
 # What torchvision's and timm's networks expect, on our scale of 0 to 255.
 IMAGENET = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
@@ -30,7 +30,7 @@ class Pretrained:
     arrays: Arrays  # named as by `save_npz`; without the layers that a new task learns afresh
     settings: dict[str, Any]  # the recipe fields that these weights need; `mean` and `std` are RGB, 0 to 255
     source: str
-    # The videos behind an earlier run's weights, as `Corpus.identities` names them.
+    # The videos behind an earlier run's weights, as `PreparedDataset.identities` names them.
     trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from stair_core.nn.backend import Ints, Window
+from stair_core.nn.backend import Geometry, Ints
 from stair_core.nn.cpu.threads import parallel
 
 Array = NDArray[Any]
@@ -41,10 +41,10 @@ def as_volume(x: Array) -> Array:
     return x if x.ndim == 5 else x[:, None]
 
 
-def volume_window(window: Window) -> Window:
+def volume_window(window: Geometry) -> Geometry:
     if len(window.ksize) == 3:
         return window
-    return Window((1, *window.ksize), (1, *window.stride), (0, *window.pad), window.cover_all)
+    return Geometry((1, *window.ksize), (1, *window.stride), (0, *window.pad), window.cover_all)
 
 
 class Rows:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from stair_core.nn.backend import Weights, Window
+from stair_core.nn.backend import Geometry, Weights
 from stair_core.nn.cpu import widening
 from stair_core.nn.cpu.arrays import Array, as_volume, empty, volume_window, zeros
 from stair_core.nn.cpu.elementwise import affine
 from stair_core.nn.cpu.groups import Group
-from stair_core.nn.cpu.plan import Plan, Problem, best_plan
+from stair_core.nn.cpu.plan import ConvPlan, Problem, best_plan
 
 
 class Saved(NamedTuple):
@@ -15,13 +15,13 @@ class Saved(NamedTuple):
     weights: Weights
     w: Array  # widened
     widening: tuple[int, int]  # pixels, stride
-    plan: Plan
+    plan: ConvPlan
 
 
 def conv_forward(
     x: Array,
     weights: Weights,
-    window: Window,
+    window: Geometry,
     groups: int,
     bias: Array | None,
     residual: Array | None,

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.filters import contract_filters, expand_filters
 from stair_core.nn.cpu.matrices import Stack, add_into_first, multiply, new_stack
-from stair_core.nn.cpu.plan import Plan
+from stair_core.nn.cpu.plan import ConvPlan
 from stair_core.nn.cpu.simd import LINE, ROWS
 from stair_core.nn.cpu.threads import each, parallel, shares, thread_count
 from stair_core.nn.cpu.tiles import ADD, WRITE, Tiling, contract, expand
@@ -38,7 +38,7 @@ def _cut(span: slice, size: int, unit: int) -> list[slice]:
 class Group:
     """The work for one group of channels. `y` is the output, or its gradient."""
 
-    def __init__(self, x: Array, w: Array, y: Array, plan: Plan, index: int) -> None:
+    def __init__(self, x: Array, w: Array, y: Array, plan: ConvPlan, index: int) -> None:
         self.x, self.w, self.y, self.plan = x, w, y.reshape(*y.shape[:-2], -1, len(w)), plan
         inputs, outputs = plan.problem.inputs, plan.problem.outputs
         self.inputs, self.first_input = slice(0, inputs), index * inputs  # w counts them from 0 in every group

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stair_core.nn.backend import Ints, Window
+from stair_core.nn.backend import Geometry, Ints
 from stair_core.nn.cpu import winograd
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.filters import Filtering
@@ -42,7 +42,7 @@ class Problem(NamedTuple):
     size: Ints
     inputs: int
     outputs: int
-    window: Window
+    window: Geometry
     dtype: np.dtype[Any]
 
     def axes(self) -> list[Axis]:
@@ -59,7 +59,7 @@ class Blocks(NamedTuple):
     channels: int
 
 
-class Plan(NamedTuple):
+class ConvPlan(NamedTuple):
     problem: Problem
     input: Tiling
     output: Tiling
@@ -69,14 +69,14 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def best_plan(problem: Problem) -> Plan:
+def best_plan(problem: Problem) -> ConvPlan:
     axes = problem.axes()
     candidates = itertools.product(*(winograd.schemes(axis.ksize, axis.stride, axis.out_size) for axis in axes))
     accurate = (schemes for schemes in candidates if math.prod(map(winograd.error, schemes)) <= MAX_ERROR)
     return make_plan(problem, min(accurate, key=functools.partial(_cycles, problem, axes)))
 
 
-def make_plan(problem: Problem, schemes: tuple[Scheme, ...]) -> Plan:
+def make_plan(problem: Problem, schemes: tuple[Scheme, ...]) -> ConvPlan:
     axes = problem.axes()
     first_tap, ksize, stride, pad, _ = zip(*axes, strict=True)
     outputs, taps, phases = zip(*schemes, strict=True)
@@ -85,7 +85,7 @@ def make_plan(problem: Problem, schemes: tuple[Scheme, ...]) -> Plan:
 
     position, *where = _split(ksize, taps, phases)
     places = np.stack([np.ravel_multi_index(tuple((position.T + first_tap).T), problem.window.ksize), *where])
-    return Plan(
+    return ConvPlan(
         problem,
         _tiling(tiles, step, pad, points, phases, points),
         _tiling(tiles, outputs, (0, 0, 0), outputs, (1, 1, 1), points),

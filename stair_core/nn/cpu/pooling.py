@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stair_core.jit import kernel
-from stair_core.nn.backend import Ints, Window
+from stair_core.nn.backend import Geometry, Ints
 from stair_core.nn.cpu.arrays import Array, as_volume, empty, volume_window
 from stair_core.nn.cpu.simd import Emitter, at
 from stair_core.nn.cpu.threads import parallel
@@ -21,7 +21,7 @@ class Saved(NamedTuple):
     winners: Array  # for each output, the pixel of its sample that it came from
 
 
-def max_pool_forward(x: Array, window: Window, keep: bool) -> tuple[Array, Saved | None]:
+def max_pool_forward(x: Array, window: Geometry, keep: bool) -> tuple[Array, Saved | None]:
     shape = (len(x), *window.out_size(x.shape[1:-1]), x.shape[-1])
     y, winners = empty(shape, x.dtype), empty(shape, np.int32)
     arrays, moves = (as_volume(y), as_volume(winners), as_volume(x)), volume_window(window)[:3]

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from stair_core.nn.backend import Array, Saved, Weights, Window
+from stair_core.nn.backend import Array, Geometry, Saved, Weights
 from stair_core.nn.gpu import context, engines
 from stair_core.nn.gpu.channelwise import add_bias
 from stair_core.nn.gpu.cudnn import CudnnError
@@ -24,7 +24,7 @@ def _filter(weights: Weights, dtype: np.dtype) -> Array:
 _foldings: dict[tuple[Any, ...], Folding] = {}
 
 
-def _choose_folding(x: Array, w: Array, y: Array, window: Window, training: bool) -> Folding:
+def _choose_folding(x: Array, w: Array, y: Array, window: Geometry, training: bool) -> Folding:
     """Which is fastest depends on the engines that cuDNN has for the GPU, so they are timed. Overwrites y."""
 
     def milliseconds(folding: Folding) -> float:
@@ -52,7 +52,7 @@ def _choose_folding(x: Array, w: Array, y: Array, window: Window, training: bool
 def conv_forward(
     x: Array,
     weights: Weights,
-    window: Window,
+    window: Geometry,
     groups: int,
     bias: Array | None,
     residual: Array | None,

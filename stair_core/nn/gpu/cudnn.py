@@ -12,8 +12,8 @@ from typing import Any
 
 from cuda import pathfinder
 
-from stair_core.devices import INSTALL_CUDA
 from stair_core.errors import StairError
+from stair_core.parallel.devices import INSTALL_CUDA
 
 Status = c_int
 SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments

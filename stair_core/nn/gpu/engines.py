@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from stair_core.nn.backend import Array, Ints, Window
+from stair_core.nn.backend import Array, Geometry, Ints
 from stair_core.nn.gpu import context, cudnn
 from stair_core.nn.gpu.cudnn import Constant, CudnnError, Descriptor, Kind
 
@@ -30,7 +30,7 @@ DATA = Pass(Kind.OPERATION_CONVOLUTION_BACKWARD_DATA, "OPERATION_CONVOLUTION_BWD
 FILTER = Pass(Kind.OPERATION_CONVOLUTION_BACKWARD_FILTER, "OPERATION_CONVOLUTION_BWD_FILTER_", ("X", "DW", "DY"))
 
 
-def convolve(which: Pass, x: Array, w: Array, y: Array, window: Window) -> None:
+def convolve(which: Pass, x: Array, w: Array, y: Array, window: Geometry) -> None:
     """Overwrite y (FORWARD), x (DATA) or w (FILTER) from the other two. All are channels-last and of one dtype.
 
     cuDNN infers the groups from the channels of x and w. It multiplies float32 in TF32 where the GPU can.
@@ -41,7 +41,7 @@ def convolve(which: Pass, x: Array, w: Array, y: Array, window: Window) -> None:
     _plans[key].run(x, w, y)
 
 
-def describe(which: Pass, shapes: tuple[Ints, ...], dtype: Any, window: Window) -> Descriptor:
+def describe(which: Pass, shapes: tuple[Ints, ...], dtype: Any, window: Geometry) -> Descriptor:
     """The operation on channels-last tensors of the shapes of x, w and y."""
     convolution = Descriptor(
         Kind.CONVOLUTION,
@@ -82,7 +82,7 @@ def variant_pack(x: int, w: int, y: int, workspace: int) -> Descriptor:
     )
 
 
-class Plan:
+class ExecutionPlan:
     def __init__(self, config: Descriptor) -> None:
         self.handle = context.current().cudnn
         self.descriptor = Descriptor(
@@ -115,10 +115,10 @@ def worth_timing(w: Array, y: Array) -> bool:
     return y.size * (w.size // len(w)) > 5e8
 
 
-_plans: dict[tuple[Any, ...], Plan] = {}
+_plans: dict[tuple[Any, ...], ExecutionPlan] = {}
 
 
-def _choose(which: Pass, tensors: tuple[Array, ...], window: Window) -> Plan:
+def _choose(which: Pass, tensors: tuple[Array, ...], window: Geometry) -> ExecutionPlan:
     _, w, y = tensors
     shapes = tuple(tensor.shape for tensor in tensors)
     operation = describe(which, shapes, y.dtype, window)
@@ -132,7 +132,7 @@ def _choose(which: Pass, tensors: tuple[Array, ...], window: Window) -> Plan:
     return close[0] if len(close) == 1 else min(close, key=lambda plan: plan.milliseconds(tensors, 4))
 
 
-def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tuple[float, Plan]]:
+def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tuple[float, ExecutionPlan]]:
     """Plans in the order of cuDNN's heuristics, each with a first timing. Slow fallbacks come only if none works."""
     most_workspace = max(2**28, sum(tensor.nbytes for tensor in tensors))
     for mode in (Constant.HEUR_MODE_A, Constant.HEUR_MODE_FALLBACK):
@@ -142,7 +142,7 @@ def _working_plans(graph: Descriptor, tensors: tuple[Array, ...]) -> Iterator[tu
             if not _acceptable(config, worth_timing(*tensors[1:]) or mode == Constant.HEUR_MODE_FALLBACK):
                 continue
             try:  # the heuristics also list engines that turn out not to support the problem
-                plan = Plan(config)
+                plan = ExecutionPlan(config)
                 if plan.workspace <= most_workspace:
                     yield plan.milliseconds(tensors, 1), plan
                     found = True

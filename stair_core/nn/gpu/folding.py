@@ -12,7 +12,7 @@ import math
 import cupy
 import numpy as np
 
-from stair_core.nn.backend import Array, Ints, Window
+from stair_core.nn.backend import Array, Geometry, Ints
 from stair_core.nn.gpu import engines
 from stair_core.nn.gpu.kernel import Kernel, axes
 from stair_core.nn.gpu.rows import RowKernel
@@ -60,7 +60,7 @@ class Folding:
     each axis, which is 1, the stride or the whole filter, go into the channels, of which there will be `channels`.
     """
 
-    def __init__(self, size: Ints, shape: Ints, window: Window, together: int, taps: Ints, channels: int) -> None:
+    def __init__(self, size: Ints, shape: Ints, window: Geometry, together: int, taps: Ints, channels: int) -> None:
         self.shape, self.together, self.taps, self.channels = shape, together, taps, channels
         self._stride = window.stride[-1]
         wide = widen(window, together)
@@ -71,7 +71,7 @@ class Folding:
         def by_axis(if_folded: Ints | int, otherwise: Ints | int) -> Ints:
             return tuple(np.where(folded, if_folded, otherwise).tolist())
 
-        self.window = Window(tuple(ksize.tolist()), by_axis(1, wide.stride), by_axis(0, wide.pad))
+        self.window = Geometry(tuple(ksize.tolist()), by_axis(1, wide.stride), by_axis(0, wide.pad))
         self.size = by_axis(ksize + self.out_size - 1, size)
         self._constants = axes(N=size, M=self.size, F=taps, S=by_axis(wide.stride, 1), P=by_axis(wide.pad, 0))
 
@@ -112,11 +112,11 @@ class Folding:
         return cupy.asarray(index[..., None]), cupy.asarray(places.reshape(*self.shape, self.together))
 
 
-def widen(window: Window, together: int) -> Window:
+def widen(window: Geometry, together: int) -> Geometry:
     """The window that covers `together` neighbouring outputs along the last axis."""
     *ksize, k = window.ksize
     *stride, s = window.stride
-    return Window((*ksize, k + (together - 1) * s), (*stride, s * together), window.pad)
+    return Geometry((*ksize, k + (together - 1) * s), (*stride, s * together), window.pad)
 
 
 def _gather(array: Array, index: Array, dtype: np.dtype) -> Array:
@@ -125,7 +125,7 @@ def _gather(array: Array, index: Array, dtype: np.dtype) -> Array:
     return result
 
 
-def candidates(size: Ints, shape: Ints, window: Window) -> list[Folding]:
+def candidates(size: Ints, shape: Ints, window: Geometry) -> list[Folding]:
     """The foldings that are worth timing, the likeliest first.
 
     cuDNN's engines take channels in tiles of 8 to 64, so these are the best by estimate for each size of tile.

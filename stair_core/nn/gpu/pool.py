@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from stair_core.nn.backend import Array, Ints, Saved, Window
+from stair_core.nn.backend import Array, Geometry, Ints, Saved
 from stair_core.nn.gpu.kernel import THREADS, Kernel, axes, pack_size
 
 # A sample is N0 x N1 x N2 x C before, and M0 x M1 x M2 x C after; K, S and P are the window's. A thread has V channels
@@ -72,7 +72,7 @@ KERNEL pool_backward(const T* __restrict__ gy, const Index* __restrict__ winners
 
 
 @functools.cache
-def _constants(shape: Ints, window: Window) -> dict[str, Any]:
+def _constants(shape: Ints, window: Geometry) -> dict[str, Any]:
     size = shape[:-1]
     sizes = axes(N=size, M=window.out_size(size), K=window.ksize, S=window.stride, P=window.pad)
     return {"Index": np.dtype(np.uint8 if math.prod(window.ksize) <= 256 else np.uint16), "C": shape[-1], **sizes}
@@ -84,7 +84,7 @@ def _run(kernel: Kernel, result: Array, *arguments: Array, **constants: Any) -> 
     kernel(grid, (THREADS,), *arguments, T=result.dtype, V=size, **constants)
 
 
-def max_pool_forward(x: Array, window: Window, keep: bool) -> tuple[Array, Saved]:
+def max_pool_forward(x: Array, window: Geometry, keep: bool) -> tuple[Array, Saved]:
     constants = _constants(x.shape[1:], window)
     y = cupy.empty((len(x), *window.out_size(x.shape[1:-1]), x.shape[-1]), x.dtype)
     winners = cupy.empty(y.shape, constants["Index"]) if keep else None

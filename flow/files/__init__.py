@@ -1,0 +1,1 @@
+"""Flow as files: exporting it, reading it back, and previews."""

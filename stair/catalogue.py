@@ -1,0 +1,81 @@
+"""The one list of recipes and kinds of model. Nothing outside a model's package and this file tests for a kind."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lrcn.recipe import LRCN, LRCN_SMALL
+from resnet3d.recipe import RESNET3D, RESNET3D_SMALL
+from stair.models.recipes import ON_CPU
+from stair_core.errors import StairError, UsageError
+from stair_core.models.recipe import Recipe
+from stair_core.runs.archive import open_archive
+from stair_core.runs.folder import Run
+from two_stream.recipe import SPATIAL, SPATIAL_PRETRAIN, SPATIAL_SMALL, TEMPORAL, TEMPORAL_SMALL
+
+if TYPE_CHECKING:
+    from stair_core.models.network import Classifier
+
+FULL = (LRCN, SPATIAL, TEMPORAL, RESNET3D, SPATIAL_PRETRAIN)
+SMALL = (LRCN_SMALL, SPATIAL_SMALL, TEMPORAL_SMALL, RESNET3D_SMALL)
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (*FULL, *SMALL)}
+KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *ON_CPU)}
+
+# These change how a run is computed, not what it is.
+NEUTRAL = ("seed", "layers", "precision", "micro_batch")
+
+
+def recipe_named(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise UsageError(f"there is no recipe {name!r}. Choose from: {', '.join(RECIPES)}.")
+    return RECIPES[name]
+
+
+def reads_images(kind: str) -> bool:
+    return kind in KINDS and KINDS[kind].reads_images
+
+
+def recorded_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The `recipe` of a recipe.json, with the defaults of fields that were added after it was written."""
+
+    def completed(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+        defaults = {f.name: f.default for f in dataclasses.fields(KINDS[kind]) if f.default is not dataclasses.MISSING}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in defaults.items()} | fields
+
+    if record["kind"] in KINDS:
+        return completed(record["kind"], record["recipe"])
+    # A fusion has each stream's recipe under the stream's kind.
+    return {name: completed(name, value) if name in KINDS else value for name, value in record["recipe"].items()}
+
+
+def deviations(recipe: Recipe, preset: Recipe) -> Iterator[str]:
+    """`preset` is the named recipe as it is with its usual weights, before the user's changes."""
+    if recipe.name not in (full.name for full in FULL):
+        yield f"{recipe.name} is not one of the paper's recipes."
+    for name, ours, usual in recipe.differences(preset.fields()):
+        if name not in NEUTRAL and ours not in recipe.also_published.get(name, ()):
+            yield f"{name} is {ours}, where the recipe has {usual}."
+
+
+def load_classifier(path: Path) -> "Classifier":
+    """`path` is a run folder or its model.npz."""
+    from stair.models.vote import Vote
+    from stair_core.models.network import Network
+    from two_stream.fusion import TwoStream
+
+    file = Run(path).model_path if path.is_dir() else path
+    if not file.exists():
+        raise StairError(f"{file} does not exist. Name a finished run's folder, or its model.npz.")
+    with open_archive(file, "model") as (header, arrays):
+        try:
+            for fusion in (TwoStream, Vote):
+                if header["kind"] == fusion.kind:
+                    return fusion.restore(header, arrays)
+            if header["kind"] not in KINDS:
+                raise ValueError(f"its kind, {header['kind']!r}, is unknown to this version")
+            return Network.restore(KINDS[header["kind"]], header, arrays)
+        except MemoryError:
+            raise ValueError("it describes a network that is larger than memory") from None
+        except UsageError as error:  # here the file is at fault, not the command line
+            raise ValueError(str(error).removesuffix(".")) from error

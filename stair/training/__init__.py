@@ -1,0 +1,1 @@
+"""What `stair train`, `evaluate`, `fuse` and `finetune` do."""

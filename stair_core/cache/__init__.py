@@ -1,0 +1,1 @@
+"""The store of frames and flow, and the sources through which a model reads them."""

@@ -1,0 +1,51 @@
+"""A source for the stretch of a long video that a sliding window covers."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from stair_core.cache.source import Source
+from stair_core.streams import Pixels, Size, Stream
+from stair_core.video import peek_size
+
+
+class LatestRecords:
+    """The latest records of one stream. Each is made once, however many windows it falls in."""
+
+    def __init__(self, stream: Stream, frames: Iterator[Pixels], length: int, gpu: int | None) -> None:
+        self.stream = stream
+        self.size, frames = peek_size(frames)
+        self._lag = int(stream.name == "flow")  # N frames have N - 1 fields
+        self._frames_read = self._records_read = 0
+        self._coming = stream.encode(self._counted(frames), gpu)
+        self.records: deque[bytes] = deque(maxlen=length - self._lag)
+
+    def _counted(self, frames: Iterator[Pixels]) -> Iterator[Pixels]:
+        for frame in frames:
+            self._frames_read += 1
+            yield frame
+
+    def read_to(self, stop: int) -> int:
+        """Take in the frames before `stop`. Returns `stop`, or the video's length if that is less."""
+        for record in itertools.islice(self._coming, stop - self._lag - self._records_read):
+            self.records.append(record)
+            self._records_read += 1
+        return min(stop, self._frames_read)
+
+
+class Window(Source):
+    """The frames from `start` to before `stop`, as if they were a video of their own."""
+
+    def __init__(self, start: int, stop: int, tracks: Sequence[LatestRecords]) -> None:
+        self.start, self.stop = start, stop
+        self._tracks = {track.stream.name: track for track in tracks}
+        self._records = {track.stream.name: tuple(track.records) for track in tracks}
+
+    def count(self, name: str) -> int:
+        return len(self._records[name])
+
+    def size(self, name: str) -> Size:
+        return self._tracks[name].size
+
+    def _decode(self, name: str, index: int, reduce: int) -> Pixels:
+        return self._tracks[name].stream.decode(self._records[name][index], reduce)

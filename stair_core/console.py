@@ -1,0 +1,24 @@
+"""Messages and progress, on standard error and once for the whole job."""
+
+import sys
+from typing import Any
+
+from stair_core.place import outer_job
+
+
+def say(message: str) -> None:
+    """Tell the user, once for the whole job."""
+    job = outer_job()
+    if not job or job.rank == 0:
+        print(message, file=sys.stderr, flush=True)
+
+
+def progress_bar(label: str, total: int, unit: str, done: int = 0) -> Any:
+    """A tqdm bar on rank 0. In a log file it writes seldom."""
+    from tqdm import tqdm
+
+    rank, _ = outer_job() or (0, 1)
+    interval = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(
+        desc=label, total=total, initial=done, unit=unit, disable=rank > 0, mininterval=interval, smoothing=0.02
+    )

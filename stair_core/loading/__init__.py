@@ -1,0 +1,1 @@
+"""From videos to batches on the device: views, inputs and the loader."""

@@ -1,0 +1,1 @@
+"""Devices, the ranks of a job, and the pool of workers."""

@@ -1,0 +1,79 @@
+"""Starting one process for each device under mpiexec, and seeing to it that all of them end."""
+
+import importlib.util
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stair_core.errors import Reported, StairError, exit_on_error
+
+
+@contextmanager
+def on_stop_signal(action: Callable[[], object]) -> Iterator[None]:
+    """Within the block, Ctrl-C and SIGTERM call `action`."""
+    previous = {number: signal.signal(number, lambda *_: action()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def require_mpi() -> None:
+    if not importlib.util.find_spec("mpi4py"):
+        raise StairError('more than one process needs MPI. From the checkout, run: pip install ".[mpi]"')
+
+
+def run_ranks(count: int, work: Callable[[], None]) -> None:
+    """Call `work`, which must pickle, in each process of a new MPI job, and wait for them."""
+    require_mpi()
+    # The mpich wheel puts mpiexec beside python, which is on PATH only if the environment is activated.
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    if not mpiexec:
+        raise StairError('mpiexec was not found. From the checkout, run: pip install ".[mpi]"')
+    with tempfile.TemporaryDirectory(prefix="stair-") as folder:
+        Path(folder, "work").write_bytes(pickle.dumps(work))
+        # The ranks read this pipe: a byte asks them to stop, and its end means that we were killed. Signals cannot
+        # do that, since mpiexec answers one by killing the ranks before they have saved.
+        path = Path(folder, "lifeline")
+        os.mkfifo(path)
+        with path.open("r+b", buffering=0) as lifeline, on_stop_signal(lambda: lifeline.write(b"!")):
+            status = subprocess.call(
+                [mpiexec, "-n", str(count), sys.executable, "-P", "-m", __name__, folder],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # mpiexec's remarks are not results
+                start_new_session=True,
+            )
+    if status in (1, 2):
+        raise Reported(status)
+    if status:
+        hint = " The system kills a process when memory runs out." if status == signal.SIGKILL else ""
+        raise StairError(f"a process of the job died (mpiexec gave status {status}).{hint}")
+
+
+def _be_rank(folder: Path) -> None:
+    lifeline = os.open(folder / "lifeline", os.O_RDONLY | os.O_NONBLOCK)  # does not wait for a dead writer
+    os.set_blocking(lifeline, True)
+
+    def watch() -> None:
+        while os.read(lifeline, 1):
+            os.kill(os.getpid(), signal.SIGINT)
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    with exit_on_error():
+        pickle.loads((folder / "work").read_bytes())()
+
+
+if __name__ == "__main__":
+    _be_rank(Path(sys.argv[1]))

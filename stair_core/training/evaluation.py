@@ -1,0 +1,116 @@
+"""Scoring videos by a model's test protocol, and writing the result into a run folder."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from stair_core.console import progress_bar
+from stair_core.datasets import Dataset, Video
+from stair_core.errors import StairError
+from stair_core.loading.loader import Loader, Request
+from stair_core.loading.prepared import PreparedDataset
+from stair_core.models.network import Classifier, Network, Probabilities
+from stair_core.parallel.world import World
+from stair_core.runs.folder import Run
+from stair_core.runs.scores import Scores
+
+
+def check_classes(classifier: Classifier, dataset: Dataset) -> None:
+    if unknown := sorted({dataset.classes[video.label] for video in dataset.val} - set(classifier.classes)):
+        raise StairError(
+            f"{dataset.root} has classes that the model does not know: {', '.join(unknown)}. "
+            f"It knows: {', '.join(classifier.classes)}."
+        )
+
+
+def score_videos(network: Network, prepared: PreparedDataset, videos: Sequence[Video], world: World) -> Scores:
+    """Score each video once, each rank taking a share. Labels are matched to the network's classes by name."""
+    recipe, index = network.recipe, {name: i for i, name in enumerate(network.classes)}
+    labels = np.array([index[prepared.dataset.classes[video.label]] for video in videos], np.int64)
+    own = world.share(range(len(videos)))
+
+    def plan() -> Iterator[tuple[int, list[Request]]]:
+        for i in own:
+            with prepared.open_source(videos[i].id) as source:
+                batches = network.test_batches(source)
+            yield from ((i, [Request(videos[i].id, view) for view in views]) for views in batches)
+
+    rows, right, views = {}, 0, 0
+    with (
+        Loader(recipe, prepared.open_source, recipe.test_size, recipe.test_batch, world) as loader,
+        progress_bar(f"testing {recipe.name}", len(own), "video") as bar,
+    ):
+        for i, batches in itertools.groupby(loader.load(plan()), lambda tagged: tagged[0]):
+            scores = np.concatenate([network.probabilities(batch) for _, batch in batches])
+            if not np.isfinite(scores).all():
+                raise StairError(f"the model's scores for {videos[i].id} are not finite: its weights have diverged.")
+            rows[i] = scores.mean(axis=0)
+            right, views = right + int((scores.argmax(axis=1) == labels[i]).sum()), views + len(scores)
+            bar.update()
+    parts, rights, counts = zip(*world.gather((rows, right, views)), strict=True)
+    probabilities = np.stack([parts[i % world.size][i] for i in range(len(videos))])
+    ids = tuple(video.id for video in videos)
+    return Scores(network.classes, ids, labels, probabilities, sum(rights) / sum(counts))
+
+
+def evaluate(classifier: Classifier, prepared: PreparedDataset, record: dict[str, Any], out: Run, world: World) -> None:
+    """Score the validation videos, and write the scores and metrics.json. `record` is the model's recipe.json."""
+    classifier.use(world.gpu)
+    videos = prepared.usable(prepared.dataset.val)
+    scores = [score_videos(network, prepared, videos, world) for network in classifier.networks]
+
+    def write() -> None:
+        seen = int(np.isin(prepared.identities(videos), classifier.trained_on).sum())
+        counts = prepared.coverage(prepared.dataset.val) | {"scored": len(videos), "seen_in_training": seen}
+        write_results(classifier, scores, counts, record, prepared.record(), out)
+
+    world.on_root(write)
+
+
+def write_results(
+    classifier: Classifier,
+    scores: Sequence[Scores],
+    counts: dict[str, int],
+    record: dict[str, Any],
+    tested_on: dict[str, Any],
+    out: Run,
+) -> None:
+    """`scores` are those of the classifier's networks, for the same videos of the dataset `tested_on`."""
+    first, probabilities = scores[0], [part.probabilities for part in scores]
+
+    def store(part: str, combined: Probabilities) -> dict[str, Any]:
+        result = Scores(first.classes, first.ids, first.labels, combined, first.clip_top1 if len(scores) == 1 else None)
+        result.save(out.scores_path(part))
+        return result.summary()
+
+    metrics = store("validation", classifier.combine(probabilities))
+    for name, combined in classifier.alternatives(probabilities).items():
+        metrics[name] = store(f"validation-{name}", combined)
+    plateau = any(network.recipe.patience is not None for network in classifier.networks)
+    out.write_metrics(
+        {
+            **metrics,
+            "dataset": {key: tested_on[key] for key in ("name", "version", "split", "fingerprint")},
+            "videos": counts,
+            "not_comparable": [*record["deviations"], *_data_objections(record["dataset"], tested_on, counts)],
+            "validation_used_for": ["Its loss decided when the learning rate dropped."] if plateau else [],
+        }
+    )
+
+
+def _data_objections(trained_on: dict[str, Any], tested_on: dict[str, Any], counts: dict[str, int]) -> Iterator[str]:
+    if tested_on["version"] == "v1.1":
+        yield "The data is STAIR Actions v1.1; the paper used v1.0."
+    elif tested_on["version"] == "custom":
+        yield "The data is not an official split of STAIR Actions, UCF101 or HMDB51."
+    if tested_on["fingerprint"] != trained_on["fingerprint"]:
+        yield "The model was trained on another dataset or split."
+    train = trained_on["train"]
+    if train["readable"] < train["listed"]:
+        yield f"Only {train['readable']} of {train['listed']} training videos could be read."
+    if counts["scored"] < counts["listed"]:
+        yield f"Only {counts['scored']} of {counts['listed']} validation videos could be scored."
+    if counts["seen_in_training"]:
+        yield f"The model was trained on {counts['seen_in_training']} of the {counts['scored']} scored videos."

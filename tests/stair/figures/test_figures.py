@@ -1,0 +1,119 @@
+import matplotlib
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from stair.cli import stair
+from stair.figures.comparison import accuracies, confusion_matrix
+from stair.figures.curves import figure6, figure7, overlay, rate_drops
+from stair.figures.style import render
+from stair.results.reading import read_results
+from stair_core.errors import StairError, UsageError
+from tests.support.fabricate import AWKWARD_CLASSES, STAIR_CLASSES, make_paper, make_run, make_scores
+
+# A missing glyph or a collapsed layout is only a warning to matplotlib.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def column(run, key):
+    return np.array([entry[key] for entry in run.log()])
+
+
+def drops(axes):
+    return [line.get_xdata()[0] for line in axes.lines if line.get_linestyle() == ":"]
+
+
+def stars(figure):
+    return [tuple(line.get_xydata()[0]) for axes in figure.axes for line in axes.lines if line.get_marker() == "*"]
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
+
+
+def test_a_warm_up_is_not_a_drop():
+    rates = (0.01, 0.05, 0.1, 0.1, 0.01, 0.01, 0.001)
+    assert rate_drops([{"epoch": epoch, "lr": lr} for epoch, lr in enumerate(rates, 1)]) == [4, 6]
+
+
+def test_figure6_has_each_streams_curves_drops_and_published_value(tmp_path):
+    make_paper(tmp_path)
+    data = read_results(tmp_path)[0]
+    figure = figure6(data)
+    spatial_loss, _, _, temporal_accuracy = figure.axes
+    spatial, temporal = (data.of(model)[0].first.run for model in ("spatial", "temporal"))
+    assert np.allclose(spatial_loss.lines[0].get_ydata(), column(spatial, "main/loss"))
+    assert np.allclose(temporal_accuracy.lines[1].get_ydata(), 100 * column(temporal, "validation/main/accuracy"))
+    assert (drops(spatial_loss), drops(temporal_accuracy)) == ([140, 190], [330])
+    assert stars(figure) == [(250, 70.4), (400, 54.1)]
+
+
+def test_figure7_is_the_mean_of_the_finished_30_frame_runs(tmp_path):
+    runs = [make_run(tmp_path / str(seed), "resnet3d", 0.5 + seed / 10, seed=seed) for seed in range(2)]
+    make_run(tmp_path / "running", "resnet3d", seed=2, finished=False)
+    make_run(tmp_path / "short", "resnet3d", frames=16)
+    loss, accuracy = figure7(read_results(tmp_path)[0]).axes
+    assert np.allclose(loss.lines[0].get_ydata(), sum(column(run, "validation/main/loss") for run in runs) / 2)
+    assert np.allclose(accuracy.lines[0].get_ydata(), 50 * sum(column(run, "validation/main/accuracy") for run in runs))
+
+
+@pytest.mark.parametrize("draw", [figure7, accuracies])
+def test_a_published_value_is_drawn_only_beside_a_comparable_run(tmp_path, draw):
+    make_run(tmp_path / "full/r", "resnet3d")
+    make_run(tmp_path / "small/r", "resnet3d", not_comparable=["It is small."])
+    (star,) = stars(draw(read_results(tmp_path / "full")[0]))
+    assert 76.5 in star
+    assert stars(draw(read_results(tmp_path / "small")[0])) == []
+
+
+def test_confusion_rows_are_true_classes_and_names_stay_text(tmp_path):
+    make_run(tmp_path / "r", "lrcn", scores=make_scores(AWKWARD_CLASSES, [0, 0, 1, 2], [0, 3, 1, 1]))
+    before = dict(matplotlib.rcParams)
+    figure = confusion_matrix(read_results(tmp_path)[0])
+    render(figure, "png")
+    axes = figure.axes[0]
+    assert axes.images[0].get_array().tolist() == [[50, 0, 0, 50], [0, 100, 0, 0], [0, 100, 0, 0], [0, 0, 0, 0]]
+    assert [(text.get_text(), text.get_parse_math()) for text in axes.get_yticklabels()] == [
+        (name, False) for name in AWKWARD_CLASSES
+    ]
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_a_hundred_names_fit_the_figure_and_do_not_overlap(tmp_path):
+    make_run(tmp_path / "r", "lrcn", classes=STAIR_CLASSES)
+    figure = confusion_matrix(read_results(tmp_path)[0])
+    figure.set_dpi(200)
+    render(figure, "png")
+    boxes = [text.get_window_extent() for text in figure.axes[0].get_yticklabels()]
+    assert len(boxes) == 100
+    assert min(box.x0 for box in boxes) >= 0
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_overlay_tells_namesakes_apart_and_takes_runs_in_progress(tmp_path):
+    make_run(tmp_path / "_料理 $a$/run", "lrcn")
+    make_run(tmp_path / "b/run", "lrcn", finished=False)
+    make_run(tmp_path / "b/fused", "two-stream")
+    vote = make_run(tmp_path / "b/vote", "two-stream")
+    vote.write_record(vote.record() | {"kind": "finetune"})
+    make_run(tmp_path / "b/new", "lrcn", finished=False).log_path.unlink()
+    figure = overlay([tmp_path / "_料理 $a$/run", tmp_path / "b"])
+    render(figure, "png")
+    assert legend(figure) == ["_料理 $a$/run", "b/new (no epoch yet)", "b/run", "learning rate drops"]
+    assert [len(line.get_xdata()) for line in figure.axes[0].lines if line.get_linestyle() == "-"] == [10, 0, 3]
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("new/a.PDF", b"%PDF"), ("a.svg", b"<?xml")])
+def test_plot_writes_the_format_of_the_name(tmp_path, name, start):
+    run = make_run(tmp_path / "r", "lrcn", epochs=1)
+    CliRunner().invoke(stair, ["plot", str(run.folder), "--out", str(tmp_path / name)], catch_exceptions=False)
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_plot_explains_a_wrong_folder_or_name(tmp_path):
+    with pytest.raises(StairError, match="no training run"):
+        overlay([tmp_path])
+    run = make_run(tmp_path / "r", "lrcn")
+    with pytest.raises(UsageError, match=r"\.png"):
+        CliRunner().invoke(stair, ["plot", str(run.folder), "--out", str(run.log_path)], catch_exceptions=False)
+    assert len(run.log()) == 10

@@ -1,0 +1,92 @@
+import base64
+import io
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import simplejpeg
+from click.testing import CliRunner
+from fontTools.ttLib import TTFont
+
+from stair.cli import stair
+from stair.commands.report import PARTS
+from stair.report import write_report
+from stair_core.errors import StairError
+from stair_core.streams import FrameSpec
+from stair_core.video import read_frames
+from tests.support.fabricate import AWKWARD_CLASSES, UCF101, make_run
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.source = [], [], path.read_text(encoding="utf-8")
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def report(*arguments):
+    return CliRunner().invoke(stair, ["report", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_the_demos_report(demo_runs, tmp_path):
+    printed = report(demo_runs, "--out", tmp_path).stdout
+    for table in ("table2", "table4", "table5", "table6"):
+        assert (tmp_path / f"{table}.md").read_text(encoding="utf-8") in printed
+        assert all((tmp_path / f"{table}.{suffix}").exists() for suffix in ("csv", "tex"))
+    for figure in ("figure6", "figure7"):
+        assert (tmp_path / f"{figure}.png").exists()
+        assert b"/Type3" not in (tmp_path / f"{figure}.pdf").read_bytes()
+    page = Page(tmp_path / "index.html")
+    links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
+    assert all(link.startswith(("data:", "#")) for link in links)
+    for part in ("They are not STAIR Actions", "hard groups", "McNemar", "groups of actions", "It is a small recipe."):
+        assert part in page.source
+
+    # The first strip begins with the first frame of the video that it names, and ends with the last.
+    strip = next(attrs for _, attrs in page.tags if attrs.get("src", "").startswith("data:image/jpeg"))
+    pixels = simplejpeg.decode_jpeg(base64.b64decode(strip["src"].split(",")[1])).astype(int)
+    video = demo_runs / "data" / strip["alt"].removeprefix("Frames of ")
+    first, *_, last = read_frames(video, FrameSpec(None, None))
+    assert video.parent.name == "entering_room"
+    assert max(np.abs(pixels[:, :128] - first).mean(), np.abs(pixels[:, -128:] - last).mean()) < 4
+
+
+def test_awkward_names_missing_videos_and_a_second_dataset_in_progress(tmp_path):
+    data = {"name": "folders", "version": "custom", "root": "/nowhere/<i>\udcff"}
+    make_run(tmp_path / "<u>\udcfe", "two-stream", classes=AWKWARD_CLASSES, data=data, not_comparable=["<s>"])
+    make_run(tmp_path / "started", "spatial", data=UCF101, finished=False).log_path.unlink()
+    make_run(tmp_path / "images", "spatial-pretrain")
+    write_report(tmp_path)
+    page = Page(tmp_path / "report/index.html")
+    assert {*AWKWARD_CLASSES, "<s>", r"<u>\udcfe", "unfinished", "spatial-pretrain"} < set(page.texts)
+    assert not {"b", "i", "u", "s"} & {tag for tag, _ in page.tags}
+    assert "No frames" in page.source
+    font = page.source.split("font/woff;base64,")[1].split(")")[0]
+    assert set(map(chr, TTFont(io.BytesIO(base64.b64decode(font))).getBestCmap())) == set("料理")
+    assert "\n料理," in (tmp_path / "report/per_class.csv").read_text(encoding="utf-8-sig")
+    assert (tmp_path / "report/2-ucf101/figure6.png").exists()
+
+
+@pytest.mark.parametrize("part", [part for part in PARTS if part != "page"])
+def test_only_writes_one_part_and_needs_no_scores(tmp_path, part):
+    make_run(tmp_path / "r", "resnet3d").scores_path().unlink()
+    printed = report(tmp_path, "--only", part).stdout
+    assert {path.stem for path in (tmp_path / "report").iterdir()} == {part}
+    assert printed.count("### Table") == part.startswith("table")
+
+
+def test_an_empty_folder_and_a_damaged_run_are_named(tmp_path):
+    with pytest.raises(StairError, match="holds no runs"):
+        write_report(tmp_path)
+    make_run(tmp_path / "r", "lrcn").metrics_path.write_text('{"format"')
+    with pytest.raises(StairError, match=r"r/metrics\.json is damaged"):
+        write_report(tmp_path)
+    assert not (tmp_path / "report").exists()

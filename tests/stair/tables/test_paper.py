@@ -1,0 +1,138 @@
+import csv
+import io
+import shutil
+import statistics
+
+import pytest
+from scipy.stats import binomtest
+
+from stair.results.published import GROUPS, HARD_GROUPS
+from stair.results.reading import read_results
+from stair.tables.paper import table2, table4, table5, table6
+from tests.support.fabricate import STAIR, STAIR_CLASSES, UCF101, make_run
+
+
+def rows(table, folder, **match):
+    """The table's rows that have these values, as read back from CSV."""
+    records = csv.DictReader(io.StringIO(table(read_results(folder)).csv()))
+    return [record for record in records if all(record[key] == value for key, value in match.items())]
+
+
+def numbers(row, *columns):
+    return pytest.approx([float(row[column]) for column in columns], abs=1e-3)
+
+
+def test_published_values_are_the_papers_and_say_whose_runs_they_are(tmp_path):
+    make_run(tmp_path / "r", "lrcn", data={"name": "folders", "version": "custom"})
+    expected = {
+        "STAIR Actions v1.0": ("70.4 54.1 73.1 73.7", "none given 73.7 76.5", "paper's run"),
+        "UCF101": ("73.0 83.7 86.9 88.0", "87.2 88.0 87.7", "quoted"),
+        "HMDB51": ("40.5 54.6 58.0 59.4", "53.3 59.4 59.1", "quoted"),
+    }
+    for data, (*values, source) in expected.items():
+        for table, text in zip((table4, table6), values, strict=True):
+            found = rows(table, tmp_path, Data=data)
+            assert " ".join(row["Published"] for row in found) == text
+            assert {row["Source"] for row in found} - {""} == {source}
+            assert {(row["Measured"], row["Difference"]) for row in found} == {("not run", "")}
+    lengths = rows(table5, tmp_path, Data="STAIR Actions v1.0")
+    assert [row["Published"] for row in lengths] == ["not available", "76.5", "not available"]
+
+
+def test_a_comparable_run_has_a_difference_and_an_interval_whatever_its_folder_is_called(tmp_path):
+    make_run(tmp_path / "deep/down/spatial", "temporal", 0.55)
+    (row,) = rows(table4, tmp_path, Runs="temporal")
+    interval = binomtest(110, 200).proportion_ci(method="wilson")
+    assert row["Model"] == "Temporal"
+    assert numbers(row, "Measured", "Difference") == [55, 55 - 54.1]
+    assert numbers(row, "95% interval low", "95% interval high") == [100 * interval.low, 100 * interval.high]
+
+
+def test_a_fused_run_fills_both_fusions(tmp_path):
+    make_run(tmp_path / "r", "two-stream", 0.75, average=0.7)
+    measured = {row["Model"]: row["Measured"] for row in rows(table4, tmp_path, Runs="spatial + temporal")}
+    assert measured == {"Average fusion": "70.0", "SVM fusion": "75.0"}
+    assert rows(table6, tmp_path, Runs="spatial + temporal")[0]["Measured"] == "75.0"
+
+
+def test_table5_has_both_levels_and_other_lengths(tmp_path):
+    for frames, top1 in ((16, 0.7), (30, 0.8), (8, 0.6)):
+        make_run(tmp_path / str(top1), "resnet3d", top1, frames=frames)
+    found = rows(table5, tmp_path)
+    assert [row["Measured"] for row in found] == ["70.0", "80.0", "not run", "60.0"]
+    assert numbers(found[1], "Difference", "Per clip", "Difference per clip") == [3.5, 72, -4.5]
+    assert found[0]["Difference"] == ""
+    assert [row["Measured"] for row in rows(table6, tmp_path, Runs="resnet3d")] == ["80.0"]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"not_comparable": ["Videos are missing."]}, "Videos are missing."),
+        ({"data": STAIR | {"version": "v1.1"}}, "no result on this data"),
+        ({"data": STAIR | {"version": "custom", "generated": True}}, "no result on this data"),
+        ({"data": UCF101}, "averages splits 1, 2, 3"),
+    ],
+)
+def test_no_difference_is_shown_for_a_run_that_is_not_comparable(tmp_path, options, reason):
+    make_run(tmp_path / "r", "resnet3d", **options)
+    for table in (table5, table6):
+        (row,) = rows(table, tmp_path, Runs="resnet3d")
+        assert (row["Measured"], row["Difference"]) == ("50.0", "not comparable")
+        assert not row.get("Difference per clip")
+        assert reason in row["Notes"]
+
+
+def test_splits_weigh_the_same_however_many_seeds_each_has(tmp_path):
+    accuracies = {(1, 0): 0.6, (2, 0): 0.7, (3, 0): 0.8, (1, 1): 0.7, (2, 1): 0.8, (3, 1): 0.9, (1, 2): 0.2}
+    for (split, seed), top1 in accuracies.items():
+        make_run(tmp_path / f"{split}-{seed}", "spatial", top1, data=UCF101, split=split, seed=seed, micro_batch=split)
+    (row,) = rows(table4, tmp_path, Data="UCF101", Model="Spatial")
+    assert numbers(row, "Measured", "SD over seeds", "Difference") == [70, statistics.stdev([70, 80]), -3]
+    assert row["Runs"] == "spatial, 3 splits, 3 seeds, 7 runs"
+
+
+def test_copies_and_unfinished_runs_are_not_counted_as_seeds(tmp_path):
+    make_run(tmp_path / "a", "two-stream", 0.5)
+    make_run(tmp_path / "b", "two-stream", 0.6, seed=1)
+    make_run(tmp_path / "c", "two-stream", seed=2, finished=False)
+    make_run(tmp_path / "d", "lrcn", finished=False)
+    shutil.copytree(tmp_path / "a", tmp_path / "backup")
+    lrcn, fused, _ = rows(table6, tmp_path, Data="STAIR Actions v1.0")
+    assert lrcn["Measured"] == "unfinished"
+    assert numbers(fused, "Measured", "SD over seeds") == [55, statistics.stdev([50, 60])]
+    assert fused["Runs"].endswith("2 seeds, 1 more unfinished")
+
+
+def test_recipes_are_not_averaged_and_the_better_score_does_not_come_first(tmp_path):
+    make_run(tmp_path / "a", "temporal", 0.9, epochs=5, not_comparable=["Fewer epochs."])
+    make_run(tmp_path / "b", "temporal", 0.5, epochs=10)
+    found = rows(table4, tmp_path, Data="STAIR Actions v1.0", Model="Temporal")
+    assert [(row["Runs"], row["Measured"]) for row in found] == [
+        ("temporal epochs=10", "50.0"),
+        ("temporal epochs=5", "90.0"),
+    ]
+
+
+def test_datasets_with_the_same_classes_are_not_averaged(tmp_path):
+    for seed, top1 in enumerate((0.4, 0.8)):
+        data = {"name": "folders", "version": "custom", "fingerprint": str(seed)}
+        make_run(tmp_path / str(seed), "lrcn", top1, data=data, seed=seed)
+    measured = {row["Data"]: row["Measured"] for row in rows(table6, tmp_path, Runs="lrcn")}
+    assert measured == {"videos (custom)": "40.0", "videos (custom) (2)": "80.0"}
+
+
+def test_table2_counts_what_is_missing(tmp_path):
+    train = {"listed": 92611, "present": 60000}
+    make_run(tmp_path / "r", "lrcn", classes=STAIR_CLASSES, videos=9851, data=STAIR | {"train": train})
+    counts = {row["Count"]: (row["Classes"], row["Training"], row["Total"]) for row in rows(table2, tmp_path)}
+    assert counts["published"] == counts["listed"] == ("100", "92611", "102462")
+    assert counts["present minus published"] == ("0", "-32611", "-32611")
+
+
+def test_groups_follow_the_official_action_ids(real_data):
+    with (real_data / "lists/stair-v1.0/actionlist.csv").open(encoding="utf-8") as file:
+        names = {int(row["Action ID"][1:]): row["English category"] for row in csv.DictReader(file)}
+    limits = ((1, 11), (12, 19), (21, 64), (65, 94), (95, 120))
+    assert list(GROUPS.values()) == [[names[n] for n in names if low <= n <= high] for low, high in limits]
+    assert {name for sets in HARD_GROUPS.values() for group in sets for name in group} < set(names.values())

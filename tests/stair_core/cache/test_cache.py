@@ -1,0 +1,258 @@
+"""The cache, and the sources that read it or stand in for it."""
+
+import errno
+import itertools
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from flow.spec import FlowSpec
+from stair_core import video as video_module
+from stair_core.cache.store import Cache
+from stair_core.cache.uncached import live_source
+from stair_core.errors import StairError, UsageError
+from stair_core.pack import PackError, write_pack
+from stair_core.parallel.devices import Resources
+from stair_core.streams import FrameSpec, stream_key
+from tests.support.videos import COLOURS, corners, counting, encode, number_of, numbered, quadrants
+
+FRAMES = FrameSpec(short_side=24)
+FLOW = FlowSpec(FRAMES, "tvl1")
+ONE_WORKER = Resources(workers=1)
+FIXTURES = Path(__file__).parents[2] / "fixtures/cache-v1"
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return Cache(tmp_path / "cache")
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return counting(tmp_path / "clip.mp4", 6)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the videos that get decoded."""
+    names, read_frames = [], video_module.read_frames
+    monkeypatch.setattr(
+        video_module, "read_frames", lambda path, spec: names.append(path.name) or read_frames(path, spec)
+    )
+    return names
+
+
+def shown(cache, video):
+    with cache.source(video, [FRAMES]) as source:
+        return [number_of(frame) for frame in source.frames(range(source.count("frames")))]
+
+
+def files(cache):
+    return sorted(path for path in cache.root.rglob("*") if path.is_file())
+
+
+def test_cached_and_live_sources_agree_and_one_decode_fills_both_streams(cache, clip, decoded):
+    assert cache.fill([clip], [FRAMES, FLOW], ONE_WORKER) == {}
+    assert decoded == ["clip.mp4"]
+    with pickle.loads(pickle.dumps(cache)).source(clip, [FRAMES, FLOW]) as cached:
+        live = live_source(clip, [FRAMES, FLOW])
+        assert [number_of(frame) for frame in cached.frames(np.array([5, 0, 5, 2]))] == [5, 0, 5, 2]
+        np.testing.assert_array_equal(cached.frames(range(6)), live.frames(range(6)))
+        assert len(decoded) == 2  # the live source has not needed flow yet
+        np.testing.assert_array_equal(cached.flow(range(5)), live.flow(range(5)))
+        for source in (cached, live):
+            assert (source.count("frames"), source.count("flow")) == (6, 5)
+            assert source.size("frames") == source.size("flow") == (24, 32)
+
+
+def test_flow_does_not_depend_on_whether_frames_are_cached(tmp_path, clip):
+    alone, after = Cache(tmp_path / "a"), Cache(tmp_path / "b")
+    alone.fill([clip], [FLOW], ONE_WORKER)
+    after.fill([clip], [FRAMES], ONE_WORKER)
+    after.fill([clip], [FRAMES, FLOW], ONE_WORKER)
+    assert files(alone) == [alone.entry(clip, FLOW)]
+    assert alone.entry(clip, FLOW).read_bytes() == after.entry(clip, FLOW).read_bytes()
+
+
+def test_one_frame_has_zero_flow(tmp_path, cache):
+    clip = counting(tmp_path / "one.mp4", 1)
+    cache.fill([clip], [FRAMES, FLOW], ONE_WORKER)
+    with cache.source(clip, [FRAMES, FLOW]) as source:
+        assert (source.count("frames"), source.count("flow")) == (1, 1)
+        assert (source.flow([0])[0] == 128).all()
+
+
+@pytest.mark.parametrize("reduce", [1, 2, 4])
+@pytest.mark.parametrize("size", [(64, 96), (65, 99), (67, 66)])
+def test_reduced_scale(size, reduce):
+    (frame,) = live_source([quadrants(*size)], [FrameSpec(None)]).frames([0], reduce)
+    assert frame.shape == (-(-size[0] // reduce), -(-size[1] // reduce), 3)
+    assert np.abs(corners(frame) - COLOURS).max() <= 3
+
+
+def test_frames_from_a_generator_serve_two_streams():
+    source = live_source((numbered(n) for n in range(3)), [FRAMES, FLOW])
+    assert (source.count("flow"), source.count("frames")) == (2, 3)
+
+
+def test_keys_tell_every_setting_apart():
+    streams = [FRAMES, FrameSpec(25), FrameSpec(24, None), FrameSpec(24, quality=80), FLOW, FlowSpec(FRAMES, "brox")]
+    streams += [FlowSpec(FRAMES, "tvl1", bound=5), FlowSpec(FrameSpec(25), "tvl1")]
+    streams += [FlowSpec(FRAMES, replace(FLOW.settings, warps=FLOW.settings.warps + 1))]
+    assert len({stream_key(stream) for stream in streams}) == len(streams)
+    assert stream_key.__wrapped__(FrameSpec(24, 30)) == stream_key.__wrapped__(FrameSpec(24, 30.0))
+
+
+@pytest.mark.parametrize("wrong", [{"short_side": 0}, {"short_side": 9000}, {"max_fps": 0}, {"quality": 101}])
+def test_wrong_spec(wrong):
+    with pytest.raises(UsageError):
+        FrameSpec(**wrong)
+
+
+def test_only_what_is_new_is_computed(tmp_path, cache, clip, decoded):
+    twin = counting(tmp_path / "clip.mkv", 2, first=9)
+    for videos, streams in ([clip], [FRAMES]), ([clip, twin], [FRAMES]), ([clip], [FLOW]), ([clip], [FRAMES, FLOW]):
+        cache.fill(videos, streams, ONE_WORKER)
+    assert decoded == ["clip.mp4", "clip.mkv", "clip.mp4"]
+    cache.fill([clip], [FlowSpec(FRAMES, "tvl1", bound=5)], ONE_WORKER)
+    assert len(decoded) == 4
+    assert (shown(cache, clip), shown(cache, twin)) == ([0, 1, 2, 3, 4, 5], [9, 10])
+
+
+def test_changed_video_is_recomputed_and_its_old_entry_goes(tmp_path, cache):
+    def write(number):
+        return encode(tmp_path / "a.avi", [numbered(number)], codec="rawvideo")
+
+    size = write(1).stat().st_size
+    cache.fill([write(1)], [FRAMES], ONE_WORKER)
+    clip = write(2)
+    os.utime(clip, (0, 0))  # an older file of the same size is a change too
+    assert clip.stat().st_size == size
+    with pytest.raises(StairError, match="changed after"):
+        shown(cache, clip)
+    cache.fill([clip], [FRAMES], ONE_WORKER)
+    assert shown(cache, clip) == [2]
+    assert files(cache) == [cache.entry(clip, FRAMES)]
+
+
+def test_bad_videos_are_named_tried_once_and_picked_up_when_repaired(tmp_path, cache, clip, decoded, capsys):
+    torn, absent = counting(tmp_path / "torn.mkv"), tmp_path / "absent.mp4"
+    data, status = torn.read_bytes(), torn.stat()
+
+    def rewrite(content):
+        torn.write_bytes(content.ljust(len(data), b"\0"))
+        os.utime(torn, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    rewrite(data[: len(data) // 2])
+    for _ in range(2):
+        failures = cache.fill([absent, torn, clip], [FRAMES, FLOW], ONE_WORKER)
+        assert set(failures) == {absent, torn}
+        assert "absent.mp4 is missing" in failures[absent] and "torn.mkv is cut off" in failures[torn]
+        said = capsys.readouterr().err
+        assert all(cause in said for cause in failures.values())
+    assert sorted(decoded) == ["clip.mp4", "torn.mkv"]
+    assert not cache.entry(torn, FRAMES).exists() and not cache.entry(torn, FLOW).exists()
+    rewrite(data)
+    assert cache.fill([torn], [FRAMES], ONE_WORKER) == {}
+    assert shown(cache, torn) == list(range(40))
+    assert {path.suffix for path in files(cache)} == {".pack"}
+
+
+def test_size_that_one_spec_cannot_have_is_not_held_against_the_video(tmp_path, cache):
+    thin = encode(tmp_path / "thin.mkv", [quadrants(16, 2000)], codec="ffv1")
+    assert "over the limit" in cache.fill([thin], [FrameSpec(256)], ONE_WORKER)[thin]
+    assert cache.fill([thin], [FRAMES], ONE_WORKER) == {}
+
+
+def test_full_disk_stops_the_job_and_blames_no_video(tmp_path, cache, clip, monkeypatch):
+    other = counting(tmp_path / "other.mp4", 2)
+    cache.fill([clip], [FRAMES], ONE_WORKER)
+
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*cache"):
+        patch.setattr(os, "fsync", no_space)
+        cache.fill([clip, other], [FRAMES], ONE_WORKER)
+    assert files(cache) == [cache.entry(clip, FRAMES)]
+    assert cache.fill([clip, other], [FRAMES], ONE_WORKER) == {}
+
+
+FILL = """
+import os, signal, sys
+from pathlib import Path
+from stair_core.cache.store import Cache
+from stair_core.parallel.devices import Resources
+from stair_core.streams import FrameSpec
+from stair_core.video import find_videos
+
+writes = iter(range(int(sys.argv[2])))
+os.fsync = lambda file: next(writes, None) is None and os.kill(os.getpid(), signal.SIGKILL)
+folder = Path(sys.argv[1])
+sys.exit(bool(Cache(folder / "cache").fill(find_videos(folder), [FrameSpec(24)], Resources(workers=1))))
+"""
+
+
+def start_filling(folder, killed_after):
+    return subprocess.Popen([sys.executable, "-c", FILL, folder, str(killed_after)], stderr=subprocess.DEVNULL)
+
+
+def test_killed_fill_resumes_and_its_leftover_is_swept(tmp_path, cache, decoded):
+    videos = [counting(tmp_path / f"{n}.mp4", 2, first=n) for n in range(5)]
+    assert start_filling(tmp_path, 3).wait() == -signal.SIGKILL
+    (leftover,) = cache.root.rglob("*.partial")
+    cache.fill(videos, [FRAMES], ONE_WORKER)
+    assert len(decoded) == 2
+    assert [shown(cache, video) for video in videos] == [[n, n + 1] for n in range(5)]
+    assert leftover.exists()  # it might be a running process's
+    os.utime(leftover, (0, 0))
+    cache.fill(videos, [FRAMES], ONE_WORKER)
+    assert not leftover.exists()
+
+
+def test_processes_fill_one_cache_at_once(tmp_path, cache):
+    videos = [counting(tmp_path / f"{n}.mp4", 30, first=n) for n in range(12)]
+    assert [process.wait() for process in [start_filling(tmp_path, 99) for _ in range(3)]] == [0, 0, 0]
+    assert files(cache) == sorted(cache.entry(video, FRAMES) for video in videos)
+    assert all(shown(cache, video) == list(range(n, n + 30)) for n, video in enumerate(videos))
+
+
+@pytest.mark.parametrize(
+    ("records", "size"),
+    [([], [24, 32]), *itertools.product([[b""], [b"\xff\xd8 no JPEG"]], [[24, 32], "x", [24, 10**9]])],
+)
+def test_entry_with_wrong_content(cache, clip, records, size):
+    write_pack(cache.entry(clip, FRAMES), records, {"size": size})
+    with cache.source(clip, [FRAMES]) as source, pytest.raises(PackError, match="Delete it"):
+        source.count("frames"), source.size("frames"), source.frames([0])
+
+
+def test_cache_of_format_1_still_opens(tmp_path, cache, decoded):
+    """Never regenerate these packs. They hold three frames of a texture that moves right by a pixel each."""
+    clip = tmp_path / "clip.mp4"
+    clip.write_bytes(b"never read")
+    os.utime(clip, ns=(5, 5))
+    assert cache.entry(clip, FRAMES).match("frames-ffd361e6193476ee/??/*-10-5.pack")
+    for stream in (FRAMES, FLOW):
+        cache.entry(clip, stream).parent.mkdir(parents=True)
+        cache.entry(clip, stream).write_bytes((FIXTURES / f"{stream.name}.pack").read_bytes())
+    assert cache.fill([clip], [FRAMES, FLOW], ONE_WORKER) == {} and not decoded
+    y, x = np.mgrid[:24, :32]
+    with cache.source(clip, [FRAMES, FLOW]) as source:
+        assert (source.count("frames"), source.count("flow"), source.size("flow")) == (3, 2, (24, 32))
+        assert np.abs(source.frames([2])[0][..., 0] - (128 + 100 * np.sin((x - 2) / 2) * np.cos(y / 3))).mean() < 2
+        np.testing.assert_allclose(np.median(source.flow([1])[0], axis=(1, 2)), [128 + 127 / 20, 128], atol=1)
+
+
+def test_reading_needs_no_heavy_library():
+    code = (
+        "import sys, stair_core.cache, stair_core.datasets; print({'av', 'chainer', 'cupy', 'numba'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

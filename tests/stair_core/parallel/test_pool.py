@@ -1,0 +1,88 @@
+import errno
+import os
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from stair_core.errors import StairError
+from stair_core.files import atomic_write
+from stair_core.parallel.devices import Resources
+from stair_core.parallel.pool import cores_for_video, ordered_map, report_progress, run_jobs
+from tests.stair_core.parallel import job_work
+
+ONE_TEAM, TWO_TEAMS = Resources(workers=3), Resources(workers=5)
+
+
+@pytest.mark.parametrize("resources", [Resources(workers=0), ONE_TEAM, TWO_TEAMS])
+def test_a_bad_video_is_named_and_the_rest_finish(tmp_path, resources, capfd):
+    videos = [tmp_path / name for name in ("a", "bad", "b", "c", "d", "e", "f", "a")]
+    assert run_jobs(job_work.note, videos, resources, "Work") == {videos[1]: f"{videos[1]} is bad"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == list("abcdef")
+    assert all(len(path.read_text().splitlines()) == 1 for path in tmp_path.iterdir())
+    printed = capfd.readouterr().err
+    assert f"skipped: {videos[1]} is bad" in printed
+    assert "7/7 videos" in printed
+
+
+def test_each_gpu_gets_a_process_of_its_own(tmp_path):
+    videos = [tmp_path / str(index) for index in range(9)]
+    run_jobs(job_work.note, videos, Resources(gpus=(2, 5, 7), workers=1), "Work")
+    pairs = {tuple(video.read_text().split()) for video in videos}
+    assert sorted(gpu for gpu, _ in pairs) == ["2", "5", "7"]
+    assert len({process for _, process in pairs} - {str(os.getpid())}) == 3
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [(OSError(errno.ENOSPC, "full"), OSError), (KeyError("bug"), RuntimeError), (MemoryError(), MemoryError)],
+)
+def test_other_errors_stop_everything_and_leave_no_temporary_file(tmp_path, error, raised):
+    writing = threading.Event()
+
+    def work(video, gpu):
+        if video.name == "0":
+            writing.wait()
+            raise error
+        with atomic_write(video):
+            writing.set()
+            while True:
+                time.sleep(0.01)
+
+    with pytest.raises(raised):
+        run_jobs(work, [tmp_path / str(index) for index in range(50)], ONE_TEAM, "Work")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dead_worker_is_reported_with_its_videos(tmp_path):
+    with pytest.raises(StairError, match=r"process died while on .*fatal"):
+        run_jobs(job_work.note, [tmp_path / name for name in ("fatal", *"abcde")], TWO_TEAMS, "Work")
+
+
+def test_the_last_video_inherits_the_cores():
+    together, shares = threading.Barrier(3), []
+
+    def work(video, gpu):
+        shares.append(cores_for_video())
+        together.wait()
+        while video.name == "long" and cores_for_video() < 3:
+            report_progress(0.5)
+            time.sleep(0.01)
+
+    assert not run_jobs(work, [Path("long"), Path("a"), Path("b")], ONE_TEAM, "Work")
+    assert shares == [1, 1, 1]
+
+
+def test_ordered_map_works_side_by_side_and_keeps_the_order(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    together = threading.Barrier(3, timeout=60)
+
+    def square(number):
+        together.wait()
+        time.sleep(0.01 * (-number % 3))
+        return number**2
+
+    assert list(ordered_map(square, range(9))) == [number**2 for number in range(9)]
+    with pytest.raises(ZeroDivisionError):
+        list(ordered_map(lambda number: 1 / number, [2, 1, 0, 1]))

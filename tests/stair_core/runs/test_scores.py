@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix, top_k_accuracy_score
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from stair_core.runs.scores import Scores, wilson_interval
+from two_stream.fusion import fit_svm, stacked
+
+
+@given(st.integers(1, 20_000), st.floats(0, 1))
+def test_the_interval_is_scipys(total, share):
+    right = round(total * share)
+    assert wilson_interval(right, total) == pytest.approx(
+        binomtest(right, total).proportion_ci(0.95, "wilson"), abs=1e-6
+    )
+
+
+@given(st.integers(0, 1000), st.integers(6, 12), st.integers(1, 50))
+def test_accuracies_are_scikit_learns(seed, n_classes, n_videos):
+    rng = np.random.default_rng(seed)
+    labels, probabilities = rng.integers(n_classes, size=n_videos), rng.dirichlet(np.ones(n_classes), n_videos)
+    scores = Scores(tuple(map(str, range(n_classes))), tuple(map(str, range(n_videos))), labels, probabilities)
+    summary, every = scores.summary(), range(n_classes)
+    for k in (1, 5):
+        assert summary[f"video_top{k}"] == pytest.approx(top_k_accuracy_score(labels, probabilities, k=k, labels=every))
+    expected = confusion_matrix(labels, probabilities.argmax(axis=1), labels=every)
+    assert (scores.confusion() == expected).all()
+    assert [entry["videos"] for entry in summary["per_class"].values()] == expected.sum(axis=1).tolist()
+
+
+def test_top5_of_two_classes_is_whole():
+    assert Scores(("a", "b"), ("x",), np.array([1]), np.array([[0.9, 0.1]])).summary()["video_top5"] == 1
+
+
+@pytest.mark.parametrize("present", [[0, 1, 2, 3], [0, 2, 3], [1, 3]])
+def test_the_stored_svm_decides_as_scikit_learns(present):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(present, 200)
+    streams = [np.stack([rng.dirichlet(1 + 2 * np.eye(4)[label]) for label in labels]) for _ in range(2)]
+    weights, biases = fit_svm([scores[:100] for scores in streams], labels[:100])
+    features = np.hstack([normalize(scores) for scores in streams])
+    svm = LinearSVC(multi_class="crammer_singer", random_state=0).fit(features[:100], labels[:100])
+    assert ((stacked(streams) @ weights.T + biases).argmax(axis=1) == svm.predict(features)).all()
