@@ -1,0 +1,80 @@
+"""A project: a folder of clips, and one SQLite database with everything that is known about them."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from stair_core.errors import StairError
+
+FORMAT = 1
+DATABASE = "project.db"
+APPLICATION_ID = int.from_bytes(b"STAR")
+SCHEMA = Path(__file__).with_name("schema.sql")
+
+
+class Project:
+    """Threads may share one, and several processes may have the same folder open. Use it in a `with` statement."""
+
+    def __init__(self, root: Path, create: bool = False) -> None:
+        self.root = root.absolute()
+        path = self.root / DATABASE
+        if not path.exists():
+            if not create:
+                raise StairError(f"{root} is not a project: it has no {DATABASE}. `stair dataset cut` makes one.")
+            if root.exists() and any(not entry.name.startswith(".") for entry in root.iterdir()):
+                raise StairError(f"{root} holds other files, and is not a project. Name a new or empty folder.")
+            root.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)  # it holds everyone's secret link
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        self._db.row_factory = sqlite3.Row
+        try:
+            self._prepare(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self, path: Path) -> None:
+        try:
+            with self.transaction() as db:
+                if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
+                    for statement in SCHEMA.read_text(encoding="utf-8").split(";\n"):
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT}")
+                application, version = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+        except sqlite3.DatabaseError as error:
+            raise StairError(f"{path} cannot be opened: {error}. Check its permissions, or restore a copy.") from error
+        if application != APPLICATION_ID:
+            raise StairError(f"{path} is another program's database. Name a folder that `stair dataset cut` made.")
+        if version > FORMAT:
+            raise StairError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade stair-actions.")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing, one at a time, and on disk once the block ends. One inside another is part of it."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield self._db
+                return
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
+
+    def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
