@@ -8,14 +8,14 @@ from resnet3d.model import DEPTHS, BasicBlock, Bottleneck, ResNet3D
 from stair_core import nn
 from stair_core.errors import StairError
 from stair_core.runs.archive import Arrays
-from stair_core.weights import IMAGENET, Pretrained, Published, locate, read_tensors, translate
+from stair_core.weights import IMAGENET, OnHub, Pretrained, locate, read_tensors, translate
 
-CHECKSUMS = {
-    "timm/resnet18.a1_in1k": "sha256:80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-    "timm/resnet34.a1_in1k": "sha256:829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
-    "timm/resnet50.a1_in1k": "sha256:773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+REVISIONS = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet34.a1_in1k": "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
-NAMES = {name: Published.on_hub(name, checksum) for name, checksum in CHECKSUMS.items()}
+NAMES = {name: OnHub(name, revision) for name, revision in REVISIONS.items()}
 
 HARA_2018 = {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)}
 HARA_2020 = {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)}

@@ -1,10 +1,9 @@
 """From a name or a path to a file on this machine."""
 
-import shutil
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from stair_core.errors import StairError, UsageError
 from stair_core.files import user_cache_dir
@@ -12,63 +11,72 @@ from stair_core.files import user_cache_dir
 
 @dataclass(frozen=True)
 class Published:
-    """Weights that can be downloaded."""
+    """A file of weights at an address."""
 
     url: str
     checksum: str | None  # as in "sha256:1f0e..."; None if none is known
-    repository: str | None = None  # on the Hugging Face hub, whose client knows the user's mirror and cache
 
-    @classmethod
-    def on_hub(cls, repository: str, checksum: str) -> "Published":
-        return cls(f"https://huggingface.co/{repository}/resolve/main/model.safetensors", checksum, repository)
+    def fetch(self) -> Path:
+        import pooch
 
-    @property
-    def path(self) -> Path:
-        return user_cache_dir() / "weights" / (self.repository or "") / self.url.rpartition("/")[2]
+        path = user_cache_dir() / "weights" / self.url.rpartition("/")[2]
+        pooch.get_logger().setLevel("WARNING")  # it would tell the user to edit our source
+        new = not path.exists()
+        try:
+            pooch.retrieve(self.url, self.checksum, path.name, path.parent, progressbar=True)
+        except Exception as error:  # the HTTP client and the checksum share no base class
+            raise _failure(self.url, path, error) from error
+        if new:
+            path.chmod(path.parent.stat().st_mode & 0o666)  # pooch leaves it private, and a cache may be shared
+        return path
 
 
-def locate(name_or_path: str, names: Mapping[str, Published]) -> Path:
+@dataclass(frozen=True)
+class OnHub:
+    """A repository on the Hugging Face hub, whose client knows the user's mirror and keeps its own cache."""
+
+    repository: str
+    revision: str  # a whole commit hash: what is cached under it is opened without a request
+
+    def fetch(self, name: str = "model.safetensors", folder: str | os.PathLike[str] | None = None) -> Path:
+        """One of its files: from `folder`, which is the user's copy of the repository, or else downloaded once."""
+        url = f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{name}"
+        path = (Path(folder).expanduser() if folder else user_cache_dir() / "weights" / self.repository) / name
+        if path.is_file():
+            return path
+        if folder:
+            raise UsageError(f"{path} does not exist. Fetch {url} and save it there.")
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return Path(hf_hub_download(self.repository, name, revision=self.revision))
+        except Exception as error:  # of the hub's client, or of its HTTP client
+            raise _failure(url, path, error) from error
+
+
+def locate(name_or_path: str, names: Mapping[str, Published | OnHub]) -> Path:
     """The user's own file, or the named one, downloaded unless it is there already."""
     if name_or_path in names:
-        return _fetch(name_or_path, names)
+        try:
+            return names[name_or_path].fetch()
+        except StairError as error:
+            others = "".join(f"--init {other}, " for other in names if other != name_or_path)
+            raise StairError(f"{error}\nOr pass {others}--init FILE, or --init random.") from error
     path = Path(name_or_path).expanduser()
     if not path.is_file():
+        known = f"The names are {', '.join(names)}; or pass" if names else "Pass a file,"
         raise UsageError(
             f"{name_or_path} is neither a file nor a name of weights for this network. "
-            f"The names are {', '.join(names)}; or pass --init random, or the folder of an earlier run."
+            f"{known} --init random, or the folder of an earlier run."
         )
     return path
 
 
-def _fetch(name: str, names: Mapping[str, Published]) -> Path:
-    import pooch
-
-    weights = names[name]
-    path = weights.path
-    pooch.get_logger().setLevel("WARNING")  # it would tell the user to edit our source
-    try:
-        downloader = _from_hub(weights.repository, path.name) if weights.repository else None
-        pooch.retrieve(weights.url, weights.checksum, path.name, path.parent, downloader=downloader, progressbar=True)
-    except Exception as error:  # the two HTTP clients and the checksum share no base class
-        damaged = f"{path} has the wrong checksum, and " if path.exists() else ""
-        others = "".join(f"--init {other}, " for other in names if other != name)
-        raise StairError(
-            f"{damaged}the weights {name} could not be downloaded: {_root_cause(error)}\n"
-            f"Fetch {weights.url} on another machine and save it as {path}\n"
-            f"Or pass {others}--init FILE, or --init random (which is not comparable with the paper)."
-        ) from error
-    return path
-
-
-def _from_hub(repository: str, filename: str) -> Any:
-    """A downloader as pooch calls it."""
-    from huggingface_hub import hf_hub_download
-
-    return lambda url, destination, pooch: shutil.copyfile(hf_hub_download(repository, filename), destination)
-
-
-def _root_cause(error: BaseException) -> str:
-    """'Connection refused', without the clients' layers of wrapping."""
-    while cause := error.__cause__ or error.__context__:
+def _failure(url: str, path: Path, error: BaseException) -> StairError:
+    while cause := error.__cause__ or error.__context__:  # 'Connection refused', without the layers of wrapping
         error = cause
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    reason = str(error).strip().partition("\n")[0] or type(error).__name__
+    damaged = f"{path} has the wrong checksum, and " if path.exists() else ""
+    return StairError(
+        f"{damaged}{path.name} could not be downloaded: {reason}\nFetch {url} on another machine and save it as {path}"
+    )

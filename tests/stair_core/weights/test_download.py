@@ -8,7 +8,7 @@ import huggingface_hub
 import pytest
 
 from stair_core.errors import StairError, UsageError
-from stair_core.weights import Published, locate
+from stair_core.weights import OnHub, Published, locate
 
 CONTENT = b"weights" * 1000
 CHECKSUM = f"sha1:{hashlib.sha1(CONTENT).hexdigest()}"
@@ -44,6 +44,8 @@ def test_downloads_once_with_progress(server, checksum, tmp_path, capsys):
     assert locate("net", names) == locate("net", names) == tmp_path / "weights/net.caffemodel"
     assert (tmp_path / "weights/net.caffemodel").read_bytes() == CONTENT
     assert server.requests == 1
+    (tmp_path / "usual").touch()
+    assert (tmp_path / "weights/net.caffemodel").stat().st_mode == (tmp_path / "usual").stat().st_mode
     printed = capsys.readouterr()
     assert "100%" in printed.err
     assert not printed.out
@@ -85,16 +87,31 @@ def test_with_no_network_the_advice_works(server, tmp_path):
 
 
 def test_the_hub_without_a_network(tmp_path, monkeypatch):
-    def offline(*args):
+    def offline(*args, **options):
         raise ConnectionError("no route")
 
     monkeypatch.setenv("STAIR_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    names = {"lab/net": Published.on_hub("lab/net", CHECKSUM)}
-    with pytest.raises(StairError, match=r"no route\nFetch https://huggingface.co/lab/net/resolve/main/model"):
+    names = {"lab/net": OnHub("lab/net", "0a1b")}
+    with pytest.raises(StairError, match=r"no route\nFetch https://huggingface.co/lab/net/resolve/0a1b/model"):
         locate("lab/net", names)
+    (tmp_path / "weights/lab/net").mkdir(parents=True)
     (tmp_path / "weights/lab/net/model.safetensors").write_bytes(CONTENT)
     assert locate("lab/net", names).read_bytes() == CONTENT
+
+
+def test_the_hub_is_asked_for_the_pinned_revision_and_its_file_is_not_copied(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAIR_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda repo, name, revision: f"/{repo}/{revision}/{name}")
+    assert str(OnHub("lab/net", "0a1b").fetch("config.json")) == "/lab/net/0a1b/config.json"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_users_copy_of_a_repository(tmp_path):
+    (tmp_path / "config.json").touch()
+    assert OnHub("lab/net", "0a1b").fetch("config.json", tmp_path) == tmp_path / "config.json"
+    with pytest.raises(UsageError, match=r"model.safetensors does not exist. Fetch https://.*/0a1b/model"):
+        OnHub("lab/net", "0a1b").fetch(folder=tmp_path)
 
 
 def test_an_unknown_name_lists_the_known_ones(server):
