@@ -1,12 +1,13 @@
-"""Streams, which say what a model reads from a video, and sources, through which it reads them."""
+"""Streams, which say what a model reads from a video."""
 
 import dataclasses
 import functools
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 import simplejpeg
@@ -18,8 +19,10 @@ from stair_core.errors import UsageError
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
 Crop = tuple[slice, slice]  # rows, columns
+Span = tuple[float, float]  # start and end, in a player's seconds
 
 MAX_SIDE = 8192  # of a frame, as coded and as scaled
+TOO_SLOW = 0.75  # of `min_fps`. Above it, as with 24 for 30, repeated frames would only add judder.
 
 
 class Stream(Protocol):
@@ -39,6 +42,9 @@ class Stream(Protocol):
         """Raises ValueError for a record that it did not write."""
 
 
+AnyStream = TypeVar("AnyStream", bound=Stream)
+
+
 @dataclass(frozen=True)
 class FrameSpec:
     """Upright RGB frames with square pixels. None keeps the file's size, or each of its frames once."""
@@ -48,18 +54,27 @@ class FrameSpec:
     short_side: int | None = 256
     max_fps: float | None = 30.0
     quality: int = 90
+    min_fps: float | None = field(default=None, kw_only=True)  # a much slower video has frames repeated up to this
+    crop_bars: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.short_side is not None and not 1 <= self.short_side <= MAX_SIDE:
             raise UsageError(f"a frame's short side must be 1 to {MAX_SIDE} pixels, not {self.short_side}")
-        if self.max_fps is not None and not self.max_fps > 0:
-            raise UsageError(f"the highest frame rate must be above 0, not {self.max_fps}")
+        for rate in (self.max_fps, self.min_fps):
+            if rate is not None and not (isinstance(rate, Real) and rate > 0):
+                raise UsageError(f"a frame rate must be a number above 0, not {rate!r}")
         if not 1 <= self.quality <= 100:
             raise UsageError(f"JPEG quality must be 1 to 100, not {self.quality}")
 
     @property
     def frames(self) -> "FrameSpec":
         return self
+
+    def rate(self, fps: float) -> float:
+        """The frames a second at which a video of `fps` is read."""
+        if self.min_fps and fps < TOO_SLOW * self.min_fps:
+            fps = self.min_fps
+        return min(fps, self.max_fps or fps)
 
     def scaled(self, height: float, width: float) -> Size:
         """The size that a picture of this shape is given."""
@@ -85,8 +100,28 @@ class FrameSpec:
         return self.decode(part, reduce)[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
 
 
+def adapted(stream: AnyStream, fps: float | None) -> AnyStream:
+    """The stream for a user's videos: without black bars, and not much slower than `fps`, the rate of training.
+
+    A model that stores no rate was trained on videos as they were, bars included, and goes on reading them so.
+    """
+    frames: Any = dataclasses.replace(stream.frames, min_fps=fps, crop_bars=fps is not None)
+    return frames if isinstance(stream, FrameSpec) else dataclasses.replace(stream, frames=frames)  # type: ignore[type-var]
+
+
+def plain(stream: AnyStream) -> AnyStream:
+    """The stream for videos as they are."""
+    return adapted(stream, None)
+
+
+def stream_fields(stream: Any) -> dict[str, Any]:
+    """The spec as it is stored. Adapting is named only where it is on, so that older keys and records stay valid."""
+    unused = (("min_fps", None), ("crop_bars", False))
+    return dataclasses.asdict(stream, dict_factory=lambda pairs: dict(pair for pair in pairs if pair not in unused))
+
+
 @functools.cache
 def stream_key(stream: Any) -> str:
     """The stream's name and a hash of its fields, in which 30 and 30.0 are the same."""
-    fields = json.loads(json.dumps(dataclasses.asdict(stream)), parse_int=float)
+    fields = json.loads(json.dumps(stream_fields(stream)), parse_int=float)
     return f"{stream.name}-{hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]}"

@@ -4,7 +4,6 @@ Beside the outputs, a hidden folder notes for each one the video and the setting
 run knows what is finished, and never takes other flow, or a file of the user's, for its own.
 """
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -24,7 +23,7 @@ from stair_core.errors import StairError
 from stair_core.files import PARTIAL_SUFFIX, write_file
 from stair_core.listing import find_videos
 from stair_core.parallel.pool import report_progress
-from stair_core.streams import Pixels
+from stair_core.streams import Pixels, stream_fields
 
 NOTES = ".stair-flow"
 VERSION = 1
@@ -98,7 +97,7 @@ class Export:
             status = video.stat()
         except OSError as error:
             raise StairError(f"{video} cannot be read: {error.strerror}.") from None
-        made = {"version": VERSION, "format": self.format, **dataclasses.asdict(self.spec)}
+        made = {"version": VERSION, "format": self.format, **stream_fields(self.spec)}
         del made["method"]  # a name for the settings
         return {"video": str(video), "state": [status.st_size, status.st_mtime_ns], "made": made}
 

@@ -15,7 +15,7 @@ from flow.geometry import Field
 from flow.spec import FlowSpec, at_least_two
 from stair_core.errors import StairError
 from stair_core.pack import Pack, write_pack
-from stair_core.streams import Pixels
+from stair_core.streams import Pixels, stream_fields
 
 DENSEFLOW_NAMES = ("flow_x_{:05d}.jpg", "flow_y_{:05d}.jpg")
 FLO_NAME = "flow_{:05d}.flo"
@@ -28,7 +28,7 @@ def _write_pack(path: Path, frames: Iterator[Pixels], spec: FlowSpec, gpu: int |
     from stair_core.video import peek_size
 
     size, frames = peek_size(frames)
-    write_pack(path, spec.encode(frames, gpu), {"stream": spec.name, "spec": dataclasses.asdict(spec), "size": size})
+    write_pack(path, spec.encode(frames, gpu), {"stream": spec.name, "spec": stream_fields(spec), "size": size})
 
 
 def _write_denseflow(path: Path, frames: Iterator[Pixels], spec: FlowSpec, gpu: int | None) -> None:
