@@ -44,6 +44,16 @@ class Block(chainer.Chain):
         return x + self.mlp(self.layer_norm2(x))
 
 
+class Encoder(chainer.ChainList):
+    def __init__(self) -> None:
+        super().__init__(*(Block() for _ in range(DEPTH)))
+
+    def forward(self, x: Variable) -> Variable:
+        for block in self:
+            x = block(x)
+        return x
+
+
 class AttentionPool(chainer.Chain):
     """(N, tokens, width) -> (N, width): one learnt query attends to all tokens."""
 
@@ -68,7 +78,7 @@ class ImageTower(chainer.Chain):
         with self.init_scope():
             self.patch_embedding = nn.Linear(PATCH * PATCH * 3, WIDTH)
             self.position_embedding = Embedding((SIZE // PATCH) ** 2, WIDTH)
-            self.layers = chainer.Sequential(*(Block() for _ in range(DEPTH)))
+            self.layers = Encoder()
             self.post_layernorm = LayerNorm(WIDTH, EPS)
             self.head = AttentionPool()
 
@@ -119,7 +129,7 @@ class TextTower(chainer.Chain):
         with self.init_scope():
             self.token_embedding = Embedding(VOCABULARY, WIDTH)
             self.position_embedding = Embedding(TOKENS, WIDTH)
-            self.layers = chainer.Sequential(*(Block() for _ in range(DEPTH)))
+            self.layers = Encoder()
             self.final_layer_norm = LayerNorm(WIDTH, EPS)
             self.head = nn.Linear(WIDTH, WIDTH)
 
