@@ -135,6 +135,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "torch==2.13.0",
+            "transformers",
         ],
     },
 )

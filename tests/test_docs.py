@@ -39,7 +39,7 @@ DATASETS = ["DATA", "my-videos"]
 CLIPS = ["clip.mp4", "clip.mov", "afternoon.mp4", "videos/a.mp4", "more-clips/b.mp4"]
 FRAMES = np.array(list(moving_square((0, 2), seed=0)))
 
-STAIR_COMMAND = re.compile(rf"\bstair ((?:{'|'.join(cli.COMMANDS)})\b.*)")
+STAIR_COMMAND = re.compile(rf"\bstair ((?:{'|'.join(cli.stair.list_commands(click.Context(cli.stair)))})\b.*)")
 
 
 def tokens(page):

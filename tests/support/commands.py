@@ -46,7 +46,7 @@ def make_dataset(root, train=5, val=2, motions=MOTIONS, seed=0):
 
 def training(recipe, data, out, *options, **settings):
     """The arguments of a tiny `stair train`."""
-    settings = {"short_side": 32, "epochs": 2, "batch_size": 4, **TINY.get(recipe, {}), **settings}
+    settings = {"short_side": 32, "epochs": 2, "lr_drops": "none", "batch_size": 4, **TINY.get(recipe, {}), **settings}
     return ["train", recipe, data, "--out", out, *(f"--set={key}={value}" for key, value in settings.items()), *options]
 
 
