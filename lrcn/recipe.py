@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class LrcnRecipe(RgbRecipe):
     kind: ClassVar[str] = "lrcn"
+    paper_title: ClassVar[str | None] = "LRCN"
     activation_bytes: ClassVar[int] = 80
     architecture: ClassVar[tuple[str, ...]] = ("variant", "width", "hidden", "size", "mean", "std")
     new_layers: ClassVar[tuple[str, ...]] = ("lstm", "fc")
@@ -37,7 +38,7 @@ class LrcnRecipe(RgbRecipe):
         return load(name_or_path)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        return random_view(source.count("frames"), self.frames, rng)
+        return random_view(source.count("frames"), self.frames, rng, self.flip)
 
     def validation_views(self, source: Source) -> list[View]:
         return [View(start, CENTRE_CROP) for start in even_starts(source.count("frames"), self.frames, 1)]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class ResNetRecipe(RgbRecipe):
     kind: ClassVar[str] = "resnet3d"
+    paper_title: ClassVar[str | None] = "3D CNN, {frames} frames"
     activation_bytes: ClassVar[int] = 400
     architecture: ClassVar[tuple[str, ...]] = ("depth", "shortcut", "width", "mean", "std")
     also_published: ClassVar[dict[str, tuple[Any, ...]]] = {"frames": (16, 60)}  # Table 5
@@ -27,6 +28,10 @@ class ResNetRecipe(RgbRecipe):
     width: int = within(1, 256)  # channels of the first stage
     scales: int = within(1, len(SCALES))  # how many of Hara's crop scales are drawn from
     validation_clips: int = within(1, 100)
+
+    @property
+    def model(self) -> str:
+        return f"{self.kind}-{self.frames}"
 
     def build(self, n_classes: int) -> Any:
         from resnet3d.model import ResNet3D
@@ -39,7 +44,7 @@ class ResNetRecipe(RgbRecipe):
         return load(name_or_path, frames=self.input.length)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        return multiscale_view(source, self.frames, self.scales, rng)
+        return multiscale_view(source, self.frames, self.scales, rng, self.flip)
 
     def validation_views(self, source: Source) -> list[View]:
         starts = even_starts(source.count("frames"), self.frames, self.validation_clips)

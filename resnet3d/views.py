@@ -15,7 +15,7 @@ def square(source: Source, scale: float = 1.0, place: tuple[float, float] = PLAC
     return placed(side / height, side / width, *place)
 
 
-def multiscale_view(source: Source, frames: int, scales: int, rng: np.random.Generator) -> View:
+def multiscale_view(source: Source, frames: int, scales: int, rng: np.random.Generator, flip: bool) -> View:
     """One draw for the whole clip, from the largest `scales` scales."""
     box = square(source, SCALES[rng.integers(scales)], PLACES[rng.integers(len(PLACES))])
-    return View(random_start(source.count("frames"), frames, rng), box, flip=rng.random() < 0.5)
+    return View(random_start(source.count("frames"), frames, rng), box, rng.random() < 0.5 and flip)

@@ -5,21 +5,29 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrcn.recipe import LRCN, LRCN_SMALL
-from resnet3d.recipe import RESNET3D, RESNET3D_SMALL
+import lrcn.recipe as lrcn
+import resnet3d.recipe as resnet3d
+import two_stream.recipe as two_stream
 from stair.models.recipes import ON_CPU
 from stair_core.errors import StairError, UsageError
 from stair_core.models.recipe import Recipe
 from stair_core.runs.archive import open_archive
 from stair_core.runs.folder import Run
-from two_stream.recipe import SPATIAL, SPATIAL_PRETRAIN, SPATIAL_SMALL, TEMPORAL, TEMPORAL_SMALL
 
 if TYPE_CHECKING:
     from stair_core.models.network import Classifier
 
-FULL = (LRCN, SPATIAL, TEMPORAL, RESNET3D, SPATIAL_PRETRAIN)
-SMALL = (LRCN_SMALL, SPATIAL_SMALL, TEMPORAL_SMALL, RESNET3D_SMALL)
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (*FULL, *SMALL)}
+# A line for each model, in the order of their rows in tables.
+RECIPES: dict[str, Recipe] = {
+    recipe.name: recipe
+    for model in [
+        (two_stream.SPATIAL, two_stream.SPATIAL_SMALL, two_stream.SPATIAL_PRETRAIN),
+        (two_stream.TEMPORAL, two_stream.TEMPORAL_SMALL),
+        (lrcn.LRCN, lrcn.LRCN_SMALL),
+        (resnet3d.RESNET3D, resnet3d.RESNET3D_SMALL),
+    ]
+    for recipe in model
+}
 KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *ON_CPU)}
 
 # These change how a run is computed, not what it is.
@@ -51,7 +59,7 @@ def recorded_fields(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def deviations(recipe: Recipe, preset: Recipe) -> Iterator[str]:
     """`preset` is the named recipe as it is with its usual weights, before the user's changes."""
-    if recipe.name not in (full.name for full in FULL):
+    if not recipe.in_paper:
         yield f"{recipe.name} is not one of the paper's recipes."
     for name, ours, usual in recipe.differences(preset.fields()):
         if name not in NEUTRAL and ours not in recipe.also_published.get(name, ()):

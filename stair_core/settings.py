@@ -1,9 +1,21 @@
-"""The one parser of settings, whether they come from `--set` or from a stored file."""
+"""The one parser of settings, whether they come from `--set`, from a stored file or from a program.
+
+Settings are the fields of a frozen dataclass. `owner` names it in messages, as in "the lrcn recipe".
+"""
 
 import dataclasses
+import difflib
+import functools
 import math
 import typing
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+from stair_core.errors import UsageError
+
+T = TypeVar("T")
+
+ANY_NUMBER = (-1e12, 1e12)
 
 
 def within(low: float, high: float, **options: Any) -> Any:
@@ -11,18 +23,60 @@ def within(low: float, high: float, **options: Any) -> Any:
     return dataclasses.field(metadata={"range": (low, high)}, **options)
 
 
-def convert(value: Any, hint: Any, limits: tuple[float, float]) -> Any:
+def parse(kind: type[T], values: Mapping[str, Any], owner: str) -> T:
+    """A `kind` from values or their text. A field such as `lambda_` also goes by `lambda`."""
+    rules = _rules(kind)
+    names = {name.rstrip("_"): name for name in rules}
+    parsed = {}
+    for key, value in values.items():
+        if not (name := names.get(key.rstrip("_"))):
+            guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(key, names, 1))
+            valid = ", ".join(sorted(set(names) - {"name"}))
+            raise UsageError(f"{owner} has no setting {key!r}.{guess} It has: {valid}.")
+        try:
+            parsed[name] = _convert(value, *rules[name])
+        except ValueError as error:
+            raise UsageError(f"{key}={value} is not valid: it takes {error}.") from None
+    return kind(**parsed)
+
+
+def changed(settings: T, changes: Mapping[str, Any], owner: str) -> T:
+    """A copy with other values, given as such or as the text of `--set`."""
+    return parse(
+        type(settings), {name: getattr(settings, name) for name in _rules(type(settings))} | {**changes}, owner
+    )
+
+
+def check(settings: Any) -> None:
+    """For `__post_init__`: refuse a value that is out of range or of another type, such as the text of a number."""
+    for name, rule in _rules(type(settings)).items():
+        value = getattr(settings, name)
+        try:
+            if (meant := _convert(value, *rule)) != value:
+                raise ValueError(f"a value such as {meant!r}")
+        except ValueError as error:
+            raise UsageError(f"{name}={value!r} is not valid: it takes {error}.") from None
+
+
+@functools.cache
+def _rules(kind: Any) -> dict[str, tuple[Any, tuple[float, float]]]:
+    """The type and the range of each field."""
+    hints = typing.get_type_hints(kind)
+    return {f.name: (hints[f.name], f.metadata.get("range", ANY_NUMBER)) for f in dataclasses.fields(kind) if f.init}
+
+
+def _convert(value: Any, hint: Any, limits: tuple[float, float]) -> Any:
     """`value` as the type `hint`. Raises ValueError with what was wanted."""
     origin, options, text = typing.get_origin(hint), typing.get_args(hint), str(value).strip()
     if text.lower() == "none" and (type(None) in options or Ellipsis in options):
         return () if origin is tuple else None
     if type(None) in options:
-        return convert(value, options[0], limits)
+        return _convert(value, options[0], limits)
     if origin is tuple:
         parts = value if isinstance(value, list | tuple) else text.strip("()[]").replace(",", " ").split()
         if Ellipsis not in options and len(parts) != len(options):
             raise ValueError(f"{len(options)} numbers with commas between them")
-        return tuple(convert(part, options[0], limits) for part in parts)
+        return tuple(_convert(part, options[0], limits) for part in parts)
     if origin is Literal or hint is bool:
         choices = {str(option).lower(): option for option in options or (True, False)}
         if text.lower() not in choices:

@@ -22,8 +22,10 @@ class CnnMRecipe(Recipe):
     """CNN-M-2048 on crops of a frame that has been squeezed into a square."""
 
     test_batch: ClassVar[int] = 5  # times ten crops
+    feeds_fusion: ClassVar[bool] = True
     holds_out: ClassVar[bool] = True
 
+    holdout: float = within(0, 0.5, default=0.1)  # as in stored runs that do not say
     width: float = within(0.01, 4)  # as a share of CNN-M-2048's
     dropout: float = within(0, 0.99)
     test_positions: int = within(1, 1000)
@@ -37,7 +39,7 @@ class CnnMRecipe(Recipe):
         return source.count(self.input.stream.name)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        return random_view(self._count(source), self.frames, rng)
+        return random_view(self._count(source), self.frames, rng, self.flip)
 
     def validation_views(self, source: Source) -> list[View]:
         return [View(start, CENTRE_CROP) for start in even_starts(self._count(source), self.frames, 1)]
@@ -53,6 +55,7 @@ class CnnMRecipe(Recipe):
 @dataclass(frozen=True, kw_only=True)
 class SpatialRecipe(CnnMRecipe, RgbRecipe):
     kind: ClassVar[str] = "spatial"
+    paper_title: ClassVar[str | None] = "Spatial"
     activation_bytes: ClassVar[int] = 200
     architecture: ClassVar[tuple[str, ...]] = ("width", "size", "mean", "std")
 
@@ -78,13 +81,17 @@ class PretrainRecipe(SpatialRecipe):
     """The spatial net on folders of images."""
 
     kind: ClassVar[str] = "spatial-pretrain"
+    feeds_fusion: ClassVar[bool] = False
     holds_out: ClassVar[bool] = False
     reads_images: ClassVar[bool] = True
+
+    holdout: float = within(0, 0.5, default=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TemporalRecipe(CnnMRecipe):
     kind: ClassVar[str] = "temporal"
+    paper_title: ClassVar[str | None] = "Temporal"
     activation_bytes: ClassVar[int] = 40
     architecture: ClassVar[tuple[str, ...]] = ("width", "size", "frames", "frame_step", "flow_gain")
 
@@ -114,6 +121,7 @@ SPATIAL = SpatialRecipe(
     momentum=0.9,              # SZ
     weight_decay=5e-4,         # ours
     test_positions=25,         # SZ
+    holdout=0.0,               # paper
 )
 
 TEMPORAL = TemporalRecipe(
@@ -132,6 +140,7 @@ TEMPORAL = TemporalRecipe(
     momentum=0.9,              # SZ
     weight_decay=5e-4,         # ours
     test_positions=25,         # SZ
+    holdout=0.0,               # paper
 )
 
 SPATIAL_PRETRAIN = PretrainRecipe(
@@ -161,6 +170,7 @@ _SMALL: dict[str, Any] = {
     "clip_norm": 2.0,
     "dropout": 0.1,
     "test_positions": 5,
+    "holdout": 0.1,
 }
 SPATIAL_SMALL = replace(
     SPATIAL, name="spatial-small", pretrained=None, train_trunk=True, epochs=40, lr_drops=(28, 36), **_SMALL

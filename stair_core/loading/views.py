@@ -46,10 +46,10 @@ CROP_SHARE = 224 / 256  # of each side, for the 2D networks: "resize to 256x256,
 CENTRE_CROP = placed(CROP_SHARE, CROP_SHARE)
 
 
-def random_view(count: int, length: int, rng: np.random.Generator) -> View:
-    """Any clip of `length` out of `count`, any crop of that share, and a flip half the time."""
+def random_view(count: int, length: int, rng: np.random.Generator, flip: bool) -> View:
+    """Any clip of `length` out of `count`, any crop of that share, and with `flip` a mirror half the time."""
     box = placed(CROP_SHARE, CROP_SHARE, *rng.random(2))
-    return View(random_start(count, length, rng), box, flip=rng.random() < 0.5)
+    return View(random_start(count, length, rng), box, rng.random() < 0.5 and flip)
 
 
 def random_start(count: int, length: int, rng: np.random.Generator) -> int:

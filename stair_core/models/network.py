@@ -109,7 +109,7 @@ class Network(Classifier):
         return probabilities[0]
 
     def forward(self, batch: Batch, keys: NDArray[np.uint64] | None = None) -> chainer.Variable:
-        """Float32 logits. Views loaded larger than the network's input give ten rows each, one for each crop."""
+        """Float32 logits. Views loaded larger than the network's input give a row for each of their crops."""
         xp = self.link.xp
         pixels, scale, shift = self.input.channels_last(batch.pixels), batch.affine[:, 0], batch.affine[:, 1]
         # A model trained in fp16 on a GPU has fp32 parameters, and runs in fp32 on a CPU.
@@ -117,10 +117,11 @@ class Network(Classifier):
         if pixels.shape[-2] == self.recipe.size:
             x = nn.normalize(pixels, scale, shift, dtype)
         else:
-            x = xp.concatenate([nn.normalize(*crop, dtype) for crop in self._ten_crops(pixels, scale, shift)])
+            x = xp.concatenate([nn.normalize(*crop, dtype) for crop in self._crops(pixels, scale, shift)])
         return chainer.functions.cast(self.link(x, keys), np.float32)
 
-    def _ten_crops(self, pixels: Any, scale: Any, shift: Any) -> Iterator[tuple[Any, Any, Any]]:
+    def _crops(self, pixels: Any, scale: Any, shift: Any) -> Iterator[tuple[Any, Any, Any]]:
+        """The corners and the centre, each also in a mirror if the recipe allows it."""
         size = self.recipe.size
         margin = pixels.shape[-2] - size
         signs = self.link.xp.asarray(self.input.mirror_signs)
@@ -128,7 +129,8 @@ class Network(Classifier):
         for top, left in (*itertools.product((0, margin), repeat=2), (margin // 2, margin // 2)):
             crop = pixels[..., top : top + size, left : left + size, :]
             yield crop, scale, shift
-            yield crop[..., ::-1, :], *mirrored
+            if self.recipe.flip:
+                yield crop[..., ::-1, :], *mirrored
 
     def logits(self, batch: Batch) -> NDArray[np.float32]:
         """Inference on a batch that is on the device; the result is on the host."""

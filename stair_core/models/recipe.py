@@ -1,9 +1,7 @@
 """A recipe: every number of a training run, and the network and views that follow from them."""
 
 import dataclasses
-import difflib
 import math
-import typing
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ import numpy as np
 from stair_core.cache.source import Source
 from stair_core.errors import UsageError
 from stair_core.loading.views import Input, RgbClip, Triple, View
-from stair_core.settings import convert, within
+from stair_core.settings import changed, parse, within
 from stair_core.streams import FrameSpec
 
 if TYPE_CHECKING:
@@ -23,14 +21,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
-    kind: ClassVar[str]
-    activation_bytes: ClassVar[int]  # training memory for each byte of input pixels, roughly
+    kind: ClassVar[str]  # names the class in stored files; unless a subclass gives one, it is the subclass's name
+    activation_bytes: ClassVar[int] = 1000  # training memory for each byte of input pixels, roughly
     test_batch: ClassVar[int] = 8  # views of one video that are scored together
-    holds_out: ClassVar[bool] = False  # whether some training videos are kept back for a fusion
+    feeds_fusion: ClassVar[bool] = False  # whether it stores scores of training videos, for a fusion to be fitted on
+    holds_out: ClassVar[bool] = False
     reads_images: ClassVar[bool] = False  # whether it trains on folders of images, not of videos
     balanced: ClassVar[bool] = False  # whether an epoch draws every class equally often, not every video once
     new_layers: ClassVar[tuple[str, ...]] = ("fc",)  # those that pretrained weights need not have
     architecture: ClassVar[tuple[str, ...]]  # the fields that go with a set of weights
+    paper_title: ClassVar[str | None] = None  # what the paper's tables call it, with {fields}; None if they lack it
     also_published: ClassVar[dict[str, tuple[Any, ...]]] = {}  # other values that the paper tried
 
     name: str
@@ -47,16 +47,39 @@ class Recipe(ABC):
     label_smoothing: float = within(0, 0.99, default=0.0)  # the share of each target that is spread over all classes
     pretrained: str | None = None  # the weights that training starts from unless told otherwise
     train_trunk: bool = True  # if not, only the last layer learns
+    holdout: float = within(0, 0.5, default=0.0)  # the share of training videos left out, for a fusion to be fitted on
 
     frames: int = within(1, 1024)  # that a clip spans
     frame_step: int = within(1, 1024, default=1)
     size: int = within(16, 1024)  # of the network's input
     short_side: int = within(16, 2160, default=256)  # of the cached frames
+    flip: bool = True  # if not, no view is mirrored, so that left and right can be told apart
 
     seed: int = within(0, 2**32 - 1, default=0)
     layers: Literal["fast", "stock"] = "fast"
     precision: Literal["fp32", "fp16"] = "fp32"
     micro_batch: int | None = within(1, 2**16, default=None)  # views that a device holds at once; None: what fits
+
+    def __init_subclass__(cls) -> None:
+        # A subclass may build another network, so its files and results must not pass for its parent's.
+        if "kind" not in vars(cls):
+            cls.kind = cls.__name__
+        if "paper_title" not in vars(cls):
+            cls.paper_title = None
+
+    @property
+    def model(self) -> str:
+        """The key of its rows in tables, and of its published results."""
+        return self.kind
+
+    @property
+    def title(self) -> str:
+        return self.paper_title.format(**self.fields()) if self.paper_title else self.kind
+
+    @property
+    def in_paper(self) -> bool:
+        """Whether it is the paper's recipe, or was before its settings were changed."""
+        return self.paper_title is not None and self.name == self.kind
 
     @abstractmethod
     def build(self, n_classes: int) -> Any:
@@ -83,7 +106,7 @@ class Recipe(ABC):
 
     @property
     def test_size(self) -> int:
-        """The size at which test views are loaded. If it is over `size`, ten crops are taken from each."""
+        """The size at which test views are loaded. If it is over `size`, its corners and centre are cropped."""
         return self.size
 
     @property
@@ -108,22 +131,11 @@ class Recipe(ABC):
 
     def changed(self, settings: Mapping[str, Any]) -> Self:
         """A copy with other values, given as such or as the text of `--set`."""
-        return self.from_fields(self.fields() | dict(settings))
+        return changed(self, settings, f"the {self.kind} recipe")
 
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:
-        hints, fields = typing.get_type_hints(cls), {field.name: field for field in dataclasses.fields(cls)}
-        checked = {}
-        for name, value in values.items():
-            if name not in fields:
-                guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, fields, 1))
-                valid = ", ".join(sorted(set(fields) - {"name"}))
-                raise UsageError(f"the {cls.kind} recipe has no setting {name!r}.{guess} It has: {valid}.")
-            try:
-                checked[name] = convert(value, hints[name], fields[name].metadata.get("range", (-1e12, 1e12)))
-            except ValueError as error:
-                raise UsageError(f"{name}={value} is not valid: it takes {error}.") from None
-        return cls(**checked)
+        return parse(cls, values, f"the {cls.kind} recipe")
 
 
 @dataclass(frozen=True, kw_only=True)
