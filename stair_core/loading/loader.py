@@ -11,7 +11,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -23,6 +23,7 @@ from stair_core.cache.source import Source
 from stair_core.errors import StairError
 from stair_core.loading.transfer import Uploader
 from stair_core.loading.views import Input, View
+from stair_core.parallel.signals import start_process
 from stair_core.parallel.world import World
 
 RING_BYTES = 2**30  # what the buffers may take together, if there are more than three
@@ -91,9 +92,6 @@ class Filler:
 
 
 def _serve(pipe: Connection, recipe: Sampling, open_source: OpenSource, ring: Ring) -> None:
-    # A terminal or a batch system signals every process of the job; the trainer decides when to stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     cv2.setNumThreads(0)
     fill = Filler(recipe, open_source, ring)
     with suppress(EOFError, ConnectionError):
@@ -117,25 +115,23 @@ class Loader:
         self.fill = Filler(recipe, open_source, ring)
         self.wait_seconds = 0.0
         self.workers: dict[Connection, Any] = {}
-        context = multiprocessing.get_context("spawn")  # a fork would copy the state of CUDA, MPI and thread pools
-        for _ in range(workers):
-            ours, theirs = context.Pipe()
-            self.workers[ours] = context.Process(target=_serve, args=(theirs, recipe, open_source, ring), daemon=True)
-            self.workers[ours].start()
-            theirs.close()
+        with ExitStack() as stack:
+            for _ in range(workers):
+                ours, theirs = multiprocessing.Pipe()
+                stack.enter_context(ours)
+                with theirs:
+                    self.workers[ours] = start_process(_serve, theirs, recipe, open_source, ring)
+                stack.callback(self.workers[ours].join)
+                stack.callback(self.workers[ours].kill)
+            self.uploader = stack.enter_context(closing(Uploader(ring.memory))) if world.gpu is not None else None
+            self._resources = stack.pop_all()
         self.turns = itertools.cycle(self.workers)
-        self.uploader = Uploader(ring.memory) if world.gpu is not None else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for pipe, worker in self.workers.items():
-            worker.kill()
-            worker.join()
-            pipe.close()
-        if self.uploader:
-            self.uploader.close()
+        self._resources.close()
 
     def load(self, plan: Iterable[tuple[Tag, Sequence[Request]]]) -> Iterator[tuple[Tag, Batch]]:
         """Yield each tag of `plan` with its batch, which is good until the next one is asked for."""

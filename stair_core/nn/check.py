@@ -1,6 +1,7 @@
 """Comparing the fast layers on a device with Chainer's own on the CPU."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,10 +15,12 @@ from stair_core.nn.backend import LOSS_SCALE, Array, Ints, Rule, backend_of
 from stair_core.nn.functions import normalize
 from stair_core.nn.layer import configure
 from stair_core.nn.links import LRN, LSTM, Conv, ConvBN, Dropout, Linear, MaxPool
+from stair_core.parallel.devices import card
 
 Errors = dict[str, float]  # for each result, the largest difference over the largest value
 
 CPU = chainer.get_device("@numpy")
+DTYPES = {"fp32": np.float32, "fp16": np.float16}
 TOLERANCE = 5e-3  # float16 and TF32 round to 11 bits, 5e-4, and a layer rounds several times
 
 
@@ -131,7 +134,17 @@ def check_layers(device: Any, dtype: Any) -> None:
                 )
 
 
+@functools.cache
+def check_gpu(index: int, layers: str, precision: str) -> None:
+    """Raise StairError unless such layers give right results on that GPU. The current device stays as it is."""
+    card(index)
+    if layers == "fast":  # Chainer's own layers are the reference, and need no cuDNN
+        device = chainer.get_device(f"@cupy:{index}")
+        with chainer.using_device(device):
+            check_layers(device, DTYPES[precision])
+
+
 def self_check() -> None:
     """`check_layers` on the current GPU, in both precisions."""
-    for dtype in (np.float32, np.float16):
-        check_layers(chainer.backend.GpuDevice(chainer.cuda.cupy.cuda.Device()), dtype)
+    for precision in DTYPES:
+        check_gpu(chainer.cuda.cupy.cuda.Device().id, "fast", precision)

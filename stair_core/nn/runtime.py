@@ -1,9 +1,7 @@
 """Choosing the device. A back end is imported only when it is used: each needs a heavy library."""
 
-import importlib.util
-
 from stair_core.errors import StairError
-from stair_core.parallel.devices import INSTALL_CUDA
+from stair_core.parallel.devices import card
 
 
 def set_threads(count: int) -> None:
@@ -14,9 +12,11 @@ def set_threads(count: int) -> None:
 
 
 def use_gpu(index: int) -> None:
-    """Make GPU `index` the current device, and load the libraries that the fast layers need on it."""
-    if not importlib.util.find_spec("cupy"):
-        raise StairError(f"using a GPU needs CuPy. {INSTALL_CUDA}")
-    import stair_core.nn.gpu as gpu
+    """Make GPU `index` this thread's current device."""
+    card(index)
+    import cupy
 
-    gpu.use(index)
+    try:
+        cupy.cuda.Device(index).use()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise StairError(f"GPU {index} cannot be used: {error}. `stair doctor` shows what is installed.") from error

@@ -10,26 +10,42 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from stair_core.errors import Reported, StairError, exit_on_error
+from stair_core.parallel.devices import Resources, cores_of_rank
+from stair_core.parallel.signals import on_stop_signal
+from stair_core.place import on_machine, outer_job
+
+T = TypeVar("T")
+
+# In a batch system's allocation, MPICH's mpiexec would spread the ranks over its machines, and start them with srun.
+ON_THIS_MACHINE = {"HYDRA_LAUNCHER": "fork", "HYDRA_RMK": "user"}
 
 
-@contextmanager
-def on_stop_signal(action: Callable[[], object]) -> Iterator[None]:
-    """Within the block, Ctrl-C and SIGTERM call `action`."""
-    previous = {number: signal.signal(number, lambda *_: action()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def take_share(videos: Sequence[T], resources: Resources) -> tuple[Sequence[T], Resources]:
+    """For work that needs no communication: this process's part of the videos and of the machine, in an outer job."""
+    job = outer_job()
+    if not job:
+        return videos, resources
+    share, local = videos[job.rank :: job.size], on_machine()
+    own = resources.of_rank(local)
+    if own.workers is None:
+        own = replace(own, workers=cores_of_rank(local))
+    where = f"GPU {own.gpus[0]}" if own.gpus else "the CPU"
+    print(f"Task {job.rank} of {job.size} takes {len(share):,} of {len(videos):,} videos, on {where}.", file=sys.stderr)
+    return share, own
+
+
+def has_mpi() -> bool:
+    return importlib.util.find_spec("mpi4py") is not None
 
 
 def require_mpi() -> None:
-    if not importlib.util.find_spec("mpi4py"):
+    if not has_mpi():
         raise StairError('more than one process needs MPI. From the checkout, run: pip install ".[mpi]"')
 
 
@@ -49,6 +65,7 @@ def run_ranks(count: int, work: Callable[[], None]) -> None:
         with path.open("r+b", buffering=0) as lifeline, on_stop_signal(lambda: lifeline.write(b"!")):
             status = subprocess.call(
                 [mpiexec, "-n", str(count), sys.executable, "-P", "-m", __name__, folder],
+                env=os.environ | ON_THIS_MACHINE,
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # mpiexec's remarks are not results
                 start_new_session=True,

@@ -1,18 +1,27 @@
 """The processes of one job, over ChainerMN's communicator. A single process needs no MPI."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from stair_core.errors import Reported, StairError
-from stair_core.parallel.devices import Resources, cpu_count, gpu_count
+from stair_core.parallel.devices import Resources, cores_of_rank, cpu_count
 from stair_core.parallel.launch import require_mpi, run_ranks
-from stair_core.place import outer_job
+from stair_core.place import Place, outer_job
 
 T = TypeVar("T")
+
+
+class Computation(Protocol):
+    """How a recipe's network is computed."""
+
+    @property
+    def layers(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,18 @@ class World:
         else:
             work(self)
 
+    def check_gpus(self, *recipes: Computation) -> None:
+        """Try each GPU, and the exchange between them, as these recipes will use them. Call it before long work."""
+        if self.resources.gpus:
+            self.run(functools.partial(_check_gpu, {(recipe.layers, recipe.precision) for recipe in recipes}))
+
+
+def _check_gpu(uses: set[tuple[str, str]], world: World) -> None:
+    from stair_core.nn.check import check_gpu
+
+    for layers, precision in sorted(uses):
+        check_gpu(world.resources.gpus[0], layers, precision)
+
 
 def _join_and_run(resources: Resources, work: Callable[[World], None]) -> None:
     with join(resources) as world:
@@ -84,7 +105,8 @@ def join(resources: Resources) -> Iterator[World]:
     if job or resources.processes > 1:
         require_mpi()
     if not job:
-        _start_gpu(resources)
+        if resources.processes == 1:  # the parent of ranks would hold memory on a GPU that it never uses
+            _select_gpu(resources)
         yield World(resources, cpu_count())
         return
 
@@ -98,7 +120,7 @@ def join(resources: Resources) -> Iterator[World]:
                 "the MPI library. Use the mpiexec that is installed beside `stair`, or srun --mpi=pmi2."
             )
         machine = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
-        yield _rank_world(resources, machine.Get_rank(), machine.Get_size())
+        yield _rank_world(resources, machine)
     except Reported:
         raise
     except BaseException:
@@ -107,28 +129,24 @@ def join(resources: Resources) -> Iterator[World]:
         raise
 
 
-def _rank_world(resources: Resources, local_rank: int, local_size: int) -> World:
+def _rank_world(resources: Resources, machine: Any) -> World:
     from chainermn import create_communicator
 
     from stair_core import nn
 
-    gpus = resources.gpus
-    if len(gpus) >= local_size:
-        gpus = (gpus[local_rank],)
-    elif gpus and gpu_count() > 1:  # with one, srun --gpus-per-task has shown each rank its own
-        raise StairError(f"{local_size} processes run on this machine: name as many GPUs, --gpus 0-{local_size - 1}.")
-    own = replace(resources, gpus=gpus, ranks=1)
-    # A batch system may have bound each rank to cores of its own already.
-    cores = max(1, min(cpu_count(), (os.cpu_count() or 1) // local_size))
-    _start_gpu(own)
-    if not gpus:
+    local = Place(machine.Get_rank(), machine.Get_size())
+    own, cores = resources.of_rank(local), cores_of_rank(local)
+    if not own.gpus:
         nn.set_threads(cores)
-    return World(own, cores, create_communicator("pure_nccl" if gpus else "naive"))
+        return World(own, cores, create_communicator("naive"))
+    from stair_core.parallel.exchange import connect_gpus
+
+    _select_gpu(own)
+    return World(own, cores, connect_gpus(machine))
 
 
-def _start_gpu(resources: Resources) -> None:
+def _select_gpu(resources: Resources) -> None:
     if resources.gpus:
         from stair_core import nn
 
         nn.use_gpu(resources.gpus[0])
-        nn.self_check()

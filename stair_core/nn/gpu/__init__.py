@@ -4,7 +4,6 @@ Nothing here waits for the GPU, except the first use of a convolution's shape, w
 """
 
 from stair_core.nn.gpu.channelwise import batch_norm_backward, batch_norm_forward, bias_relu_backward
-from stair_core.nn.gpu.context import use
 from stair_core.nn.gpu.conv import conv_backward, conv_forward
 from stair_core.nn.gpu.linear import linear_backward, linear_forward
 from stair_core.nn.gpu.lrn import lrn_backward, lrn_forward
@@ -30,5 +29,4 @@ __all__ = [
     "max_pool_forward",
     "normalize",
     "sgd_update",
-    "use",
 ]

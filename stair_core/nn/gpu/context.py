@@ -4,7 +4,6 @@ import functools
 
 import cupy
 
-from stair_core.errors import StairError
 from stair_core.nn.gpu import cudnn
 
 
@@ -21,13 +20,3 @@ def _context(device: int, stream: int) -> Context:
 
 def current() -> Context:
     return _context(cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream().ptr)
-
-
-def use(index: int) -> None:
-    """Select a GPU, and fail now if it or cuDNN cannot be used."""
-    cudnn.library()
-    try:
-        cupy.cuda.Device(index).use()
-    except cupy.cuda.runtime.CUDARuntimeError as error:
-        raise StairError(f"GPU {index} cannot be used: {error}. `stair doctor` shows what is installed.") from error
-    current()

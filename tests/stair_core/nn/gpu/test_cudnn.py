@@ -103,7 +103,7 @@ def test_a_missing_cudnn_gets_the_install_command(monkeypatch):
     monkeypatch.setattr(cudnn.pathfinder, "load_nvidia_dynamic_lib", missing)
     cudnn.library.cache_clear()
     with pytest.raises(StairError, match=r"cuDNN 9.*pip install"):
-        gpu.use(0)
+        cudnn.library()
 
 
 def test_every_kernel_is_self_checked_and_compiles(emulated):
