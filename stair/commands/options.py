@@ -15,6 +15,7 @@ Command = Callable[..., Any]
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 cache_option = click.option("--cache", type=OUT_FOLDER, help="Folder for frames and flow. [default: the user's cache]")
@@ -44,6 +45,39 @@ def dataset_options(command: Command) -> Command:
     lists = click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
     split = click.option("--split", type=click.IntRange(min=1), default=1, show_default=True, help="Which split.")
     return lists(split(command))
+
+
+_DATA_OPTIONS: dict[str, dict[str, Any]] = {
+    "lists": {"type": FOLDER, "help": "Folder with the split lists, if they are not in DATA."},
+    "split": {"type": click.IntRange(min=1), "help": "Which split. [default: 1, or a scored run's own]"},
+    "group_pattern": {
+        "metavar": "REGEX",
+        "help": "Finds the recording or person in a file's name, so that an automatic split keeps its clips together.",
+    },
+    "train_list": {"type": FILE, "help": "Training videos: lines of `path label`, or CSV with a header."},
+    "val_list": {"type": FILE, "help": "Validation videos, in the same forms."},
+    "flow_dir": {"type": FOLDER, "help": "Read flow that another tool made, and compute none."},
+    "flow_bound": {
+        "type": click.FloatRange(min=0.01, max=1e4),
+        "metavar": "PIXELS",
+        "help": "The motion that white stands for in --flow-dir's images. [default: 20]",
+    },
+}
+
+
+def data_options(command: Command) -> Command:
+    """Add the options that choose data, and pass them on with the argument DATA as one `DataChoice`, `data`."""
+
+    @functools.wraps(command)
+    def with_choice(data: Path | None, **options: Any) -> Any:
+        from stair.training.data import DataChoice
+
+        choice = DataChoice(data, **{name: options.pop(name) for name in _DATA_OPTIONS})
+        return command(data=choice, **options)
+
+    for name, settings in reversed(_DATA_OPTIONS.items()):
+        click.option("--" + name.replace("_", "-"), **settings)(with_choice)
+    return with_choice
 
 
 def resource_options(command: Command) -> Command:

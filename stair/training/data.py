@@ -20,16 +20,20 @@ GENERATED = "These videos are generated"
 
 @dataclass(frozen=True)
 class DataChoice:
-    root: Path
+    root: Path | None  # None stands for a run's own data
     lists: Path | None = None
-    split: int = 1
+    split: int | None = None
     group_pattern: str | None = None
+    train_list: Path | None = None
+    val_list: Path | None = None
+    flow_dir: Path | None = None
+    flow_bound: float | None = None
 
     def open(self, kind: str, whole: bool = False) -> Dataset:
         """With `whole`, class folders that have no split of their own are all for validation."""
         if reads_images(kind):
             return open_image_folders(self.root)
-        return open_dataset(self.root, self.lists, self.split, self.group_pattern, whole=whole)
+        return open_dataset(self.root, self.lists, self.split or 1, self.group_pattern, whole=whole)
 
     def record(self, prepared: PreparedDataset) -> dict[str, Any]:
         """The `dataset` entry of recipe.json."""

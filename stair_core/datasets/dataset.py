@@ -42,11 +42,11 @@ class Dataset:
         """A hash of the classes, and of the ids and labels in their order, wherever the root is."""
         return digest(self.classes, entries(self.train), entries(self.val))
 
-    def holdout(self) -> frozenset[str]:
-        """The ids of about a tenth of each class's training videos, in whole groups where possible."""
+    def holdout(self, share: float = 0.1) -> frozenset[str]:
+        """The ids of about `share` of each class's training videos, in whole groups where possible."""
         from stair_core.datasets.splitting import hold_out
 
-        return hold_out(self.train)
+        return hold_out(self.train, share)
 
     def refuse_inside(self, *outputs: Path) -> None:
         refuse_inside(self.root, *outputs)

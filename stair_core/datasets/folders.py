@@ -8,7 +8,7 @@ from stair_core.datasets.dataset import Dataset, Video
 from stair_core.datasets.lists import UCF_GROUP
 from stair_core.datasets.splitting import VALIDATION_SHARE, choose_groups
 from stair_core.errors import StairError, UsageError
-from stair_core.listing import VIDEO_SUFFIXES, visible_entries, walk
+from stair_core.listing import VIDEO_SUFFIXES, subfolders, walk
 
 TRAIN_NAMES = ("train", "training")
 VAL_NAMES = ("val", "valid", "validation", "test")  # in order of preference
@@ -20,7 +20,7 @@ LAYOUTS = (
 
 def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | None, whole: bool) -> Dataset:
     train_folder, val_folder = _parts(root, suffixes)
-    classes = tuple(_subfolders(root / train_folder))
+    classes = tuple(subfolders(root / train_folder))
     group = _grouper(group_pattern)
 
     def read(part: str) -> list[Video]:
@@ -65,10 +65,6 @@ def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | Non
     return Dataset("folders", "custom", 1, root, None, classes, tuple(train), tuple(val), note)
 
 
-def _subfolders(folder: Path) -> list[str]:
-    return [entry.name for entry in visible_entries(folder) if entry.is_dir()]
-
-
 def _stem(video: str, part: str) -> str:
     """The path below the class's folder, less its extension: in ".mp4", a pattern would find the person p4."""
     return video.removeprefix(part).partition("/")[2].rpartition(".")[0]
@@ -76,7 +72,7 @@ def _stem(video: str, part: str) -> str:
 
 def _parts(root: Path, suffixes: tuple[str, ...]) -> tuple[str, str | None]:
     """The prefixes of the training and the validation ids: "" where the classes lie in the root itself."""
-    folders = {name.lower(): name for name in _subfolders(root)}
+    folders = {name.lower(): name for name in subfolders(root)}
     train = next((folders[name] for name in TRAIN_NAMES if name in folders), None)
     val = next((folders[name] for name in VAL_NAMES if name in folders), None)
     if train and val:

@@ -8,7 +8,7 @@ from stair_core.datasets import lists as readers
 from stair_core.datasets.dataset import Dataset, digest, entries
 from stair_core.datasets.folders import read_folders
 from stair_core.errors import StairError, UsageError
-from stair_core.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES, visible_entries
+from stair_core.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES, subfolders
 
 
 class Layout(NamedTuple):
@@ -96,8 +96,8 @@ def _find_lists(root: Path, lists: Path | None) -> tuple[Layout, Path] | None:
 def _video_root(root: Path, classes: tuple[str, ...]) -> Path:
     """The root, or its one subfolder with the classes, as when the videos' archive is unpacked beside the lists."""
     names = set(classes)
-    children = [entry for entry in visible_entries(root) if entry.is_dir()]
-    if any(child.name in names for child in children):
+    children = subfolders(root)
+    if names.intersection(children):
         return root
-    holders = [child for child in children if any(entry.name in names for entry in visible_entries(child.path))]
-    return Path(holders[0].path).resolve() if len(holders) == 1 else root
+    holders = [child for child in children if names.intersection(subfolders(root / child))]
+    return (root / holders[0]).resolve() if len(holders) == 1 else root

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from stair_core.datasets.dataset import Video, digest
 
 VALIDATION_SHARE = 0.2
-HOLDOUT_SHARE = 0.1
 
 
 def choose_groups(videos: Sequence[Video], share: float) -> set[str]:
@@ -49,10 +48,12 @@ def choose_groups(videos: Sequence[Video], share: float) -> set[str]:
     return chosen
 
 
-def hold_out(videos: Sequence[Video]) -> frozenset[str]:
-    groups = choose_groups(videos, HOLDOUT_SHARE)
+def hold_out(videos: Sequence[Video], share: float) -> frozenset[str]:
+    if not share:
+        return frozenset()
+    groups = choose_groups(videos, share)
     held = [video for video in videos if video.group in groups]
     # The SVM must see every class, even one that has a single group.
     covered = {video.label for video in held}
     singly = [Video(video.id, video.label, video.id) for video in videos if video.label not in covered]
-    return frozenset(video.id for video in held) | choose_groups(singly, HOLDOUT_SHARE)
+    return frozenset(video.id for video in held) | choose_groups(singly, share)
