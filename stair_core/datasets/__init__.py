@@ -1,7 +1,7 @@
 """Datasets: STAIR Actions, UCF101 and HMDB51 by their lists, and class folders of videos or images."""
 
-from stair_core.datasets.dataset import Dataset, Video
+from stair_core.datasets.dataset import Dataset, Video, locate
 from stair_core.datasets.images import ImageSource
 from stair_core.datasets.layouts import available_splits, open_dataset, open_image_folders
 
-__all__ = ["Dataset", "ImageSource", "Video", "available_splits", "open_dataset", "open_image_folders"]
+__all__ = ["Dataset", "ImageSource", "Video", "available_splits", "locate", "open_dataset", "open_image_folders"]

@@ -2,24 +2,52 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from stair_core.errors import UsageError
+
+Span = tuple[float, float]  # start and end, in a player's seconds
+
+_SPAN = re.compile(r"(.*)#t=(\d+(?:\.\d+)?),(\d+(?:\.\d+)?)", re.DOTALL)  # as in W3C's Media Fragments
 
 
 @dataclass(frozen=True, slots=True)
 class Video:
-    id: str  # POSIX path under the dataset's root
+    id: str  # POSIX path under the dataset's root; for a part of a recording, with `#t=START,END`
     label: int  # from 0
-    group: str  # the recording or person; where none is known, no other video shares it
+    group: str  # the recording or person; where none is known, only its copies share it
+
+    @property
+    def file(self) -> str:
+        """The id less its span."""
+        return parse_id(self.id)[0]
+
+
+def span_id(file: str, span: Span | None) -> str:
+    return f"{file}#t={span[0]:.15g},{span[1]:.15g}" if span else file
+
+
+def parse_id(video: str) -> tuple[str, Span | None]:
+    if "#t=" in video and (match := _SPAN.fullmatch(video)):
+        return match[1], (float(match[2]), float(match[3]))
+    return video, None
+
+
+def locate(root: Path, video: str) -> tuple[Path, Span | None]:
+    """The file or folder of frames that an id names, and the part of it."""
+    file, span = parse_id(video)
+    return root / file, span
 
 
 @dataclass(frozen=True)
 class Dataset:
-    name: str  # the layout: stair, ucf101, hmdb51 or folders
+    name: str  # the layout: stair, ucf101, hmdb51, lists or folders
     version: str  # v1.0, v1.1 or official if the lists are the official ones, else custom
     split: int
     root: Path
@@ -27,7 +55,13 @@ class Dataset:
     classes: tuple[str, ...]
     train: tuple[Video, ...]  # as listed, present or not
     val: tuple[Video, ...]
-    note: str = ""  # how an automatic split was made
+    note: str = ""  # how an automatic split was made, and what was passed over
+    contents: Mapping[str, str] = field(default_factory=dict)  # the `content_id` of each `Video.file` that is there
+    group_pattern: str | None = None
+    train_list: Path | None = None
+    val_list: Path | None = None
+    flow_dir: Path | None = None
+    flow_bound: float | None = None
 
     @property
     def videos(self) -> list[Video]:
@@ -35,21 +69,26 @@ class Dataset:
         return list({video.id: video for video in self.train + self.val}.values())
 
     def path(self, video: Video) -> Path:
-        return self.root / video.id
+        return self.root / video.file
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the classes, and of the ids and labels in their order, wherever the root is."""
         return digest(self.classes, entries(self.train), entries(self.val))
 
+    def spelled_as(self, classes: Sequence[str]) -> Self:
+        """With a model's spelling of each class that it knows."""
+        known = {fold(name): name for name in classes}
+        return replace(self, classes=tuple(n if n in classes else known.get(fold(n), n) for n in self.classes))
+
+    def refuse_inside(self, *outputs: Path) -> None:
+        refuse_inside(self.root, *outputs)
+
     def holdout(self, share: float = 0.1) -> frozenset[str]:
         """The ids of about `share` of each class's training videos, in whole groups where possible."""
         from stair_core.datasets.splitting import hold_out
 
         return hold_out(self.train, share)
-
-    def refuse_inside(self, *outputs: Path) -> None:
-        refuse_inside(self.root, *outputs)
 
 
 def refuse_inside(root: Path, *outputs: Path) -> None:
@@ -60,6 +99,17 @@ def refuse_inside(root: Path, *outputs: Path) -> None:
                 f"{output} is inside the dataset {root}, and nothing is ever written there. "
                 "Choose another place with --out or --cache."
             )
+
+
+def fold(name: str) -> str:
+    """What the spellings of a name share. Windows ignores case, and macOS stores accents and dakuten apart."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the first in order of those that differ from it only in spelling."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(fold(name), name) for name in sorted(set(names))}
 
 
 def entries(videos: Iterable[Video]) -> list[str]:
