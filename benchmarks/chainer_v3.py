@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import chainer
 import chainer.functions as F
 import numpy as np
 
@@ -52,7 +53,8 @@ def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float],
             mask7=link.drop7(np.ones((batch_size, 2048)), keys).array,
         )
         link.cleargrads()
-        loss = F.softmax_cross_entropy(link(np.ascontiguousarray(x.transpose(0, 2, 3, 1)), keys), labels)
+        with chainer.using_config("dropout_keys", keys):
+            loss = F.softmax_cross_entropy(link(x), labels)
         optimizer.backward(loss)
         optimizer.update()
         losses.append(float(loss.array))

@@ -116,19 +116,21 @@ def our_step(job: Job) -> Callable[[], Any]:
     shift = -MEAN * scale
     dtype = np.float16 if job.precision == "fp16" else np.float32
 
+    def forward() -> Any:
+        return model(model.xp.moveaxis(nn.normalize(pixels, scale, shift, dtype), -1, 1))
+
     def infer() -> Any:
         with chainer.using_config("train", False), chainer.no_backprop_mode():
-            return model(nn.normalize(pixels, scale, shift, dtype)).array
+            return forward().array
 
     if not job.case.train:
         return infer
     optimizer = nn.MomentumSGD(RATE, MOMENTUM, DECAY, clip=job.case.clip, precision=job.precision)
     optimizer.setup(model)
-    rng = np.random.default_rng(0)
 
     def train() -> Any:
         model.cleargrads()
-        logits = model(nn.normalize(pixels, scale, shift, dtype), rng.integers(2**63, size=job.batch, dtype=np.uint64))
+        logits = forward()
         loss = F.softmax_cross_entropy(F.cast(logits, np.float32), labels)
         optimizer.backward(loss)
         optimizer.update()

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import chainer
 from chainer import Variable
-from numpy.typing import NDArray
 
 from stair_core import nn
 from stair_core.errors import UsageError
@@ -29,11 +28,11 @@ VARIANTS = {
 }
 
 
-class AlexNet(chainer.Chain):
-    """Frames (N, H, W, 3) to the activations of fc6 (N, 4096)."""
+class AlexNet(nn.Model):
+    """Frames (N, 3, size, size) to the activations of fc6 (N, 4096)."""
 
     def __init__(self, size: int, variant: Variant, width: float) -> None:
-        super().__init__()
+        super().__init__(shape=(3, size, size))
         c1, c2, c3, c4, c5 = (scaled(channels, width) for channels in variant.channels)
         pool = LayerShape(ksize=3, stride=2, cover_all=variant.cover_all)
         side = output_side(size, [LayerShape(11, 4, variant.pad1), pool, pool, pool])
@@ -49,17 +48,20 @@ class AlexNet(chainer.Chain):
             self.norm = nn.LRN(k=1, alpha=2e-5)  # Caffe's alpha, 1e-4, is divided by n = 5
             self.pool = nn.MaxPool(*pool)
 
-    def forward(self, x: Variable) -> Variable:
-        h = x
-        for conv in (self.conv1, self.conv2):
-            h = conv(h)
-            h = self.pool(self.norm(h) if self.lrn else h)
-        h = self.pool(self.conv5(self.conv4(self.conv3(h))))
-        return self.fc6(nn.flatten(h))
+    def activations(self, h: Variable) -> nn.Activations:
+        yield "conv1", (h := self.conv1(h))
+        yield "pool1", (h := self.pool(self.norm(h) if self.lrn else h))
+        yield "conv2", (h := self.conv2(h))
+        yield "pool2", (h := self.pool(self.norm(h) if self.lrn else h))
+        yield "conv3", (h := self.conv3(h))
+        yield "conv4", (h := self.conv4(h))
+        yield "conv5", (h := self.conv5(h))
+        yield "pool5", (h := self.pool(h))
+        yield "fc6", self.fc6(nn.flatten(h))
 
 
-class LRCN(chainer.Chain):
-    """Clips (N, T, H, W, 3) to logits (N, classes)."""
+class LRCN(nn.Model):
+    """Clips (N, 3, T, size, size) to logits (N, classes)."""
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class LRCN(chainer.Chain):
         hidden: int = 256,
         dropout: tuple[float, float] = (0.9, 0.5),
     ) -> None:
-        super().__init__()
+        super().__init__(shape=(3, "T", size, size))
         if variant not in VARIANTS:
             raise UsageError(f"there is no AlexNet variant {variant!r}. Choose {' or '.join(VARIANTS)}.")
         with self.init_scope():
@@ -81,10 +83,9 @@ class LRCN(chainer.Chain):
             self.drop7 = nn.Dropout(dropout[1], salt=7)
             self.fc = nn.Linear(hidden, n_classes, initialW=chainer.initializers.Normal(0.01))
 
-    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
-        """`keys`, one for each clip, seed the dropout in training."""
-        clips, frames, *frame_shape = x.shape
-        h = self.cnn(x.reshape(clips * frames, *frame_shape))
-        h = self.drop6(h.reshape(clips, frames, -1), keys)
-        h = self.drop7(self.lstm(h), keys)
-        return self.fc(h)
+    def activations(self, h: Variable) -> nn.Activations:
+        clips, frames, *frame_shape = h.shape
+        for name, of_frames in self.cnn.activations(h.reshape(clips * frames, *frame_shape)):
+            yield name, (h := of_frames.reshape(clips, frames, *of_frames.shape[1:]))
+        yield "lstm", (h := self.lstm(self.drop6(h)))
+        yield "fc", self.fc(self.drop7(h))

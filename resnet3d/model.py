@@ -3,7 +3,6 @@
 import chainer
 import chainer.functions as F
 from chainer import Variable
-from numpy.typing import NDArray
 
 from stair_core import nn
 from stair_core.errors import UsageError
@@ -46,11 +45,12 @@ class BasicBlock(chainer.Chain):
         super().__init__()
         with self.init_scope():
             self.conv1 = nn.ConvBN(in_channels, channels, (3,) * ndim, stride=stride, pad=1, relu=True, initialW=HE)
-            self.conv2 = nn.ConvBN(channels, channels, (3,) * ndim, pad=1, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBNAddReLU(channels, channels, (3,) * ndim, pad=1, initialW=HE)
             self.shortcut = make_shortcut(shortcut, in_channels, channels, stride, ndim)
 
     def forward(self, x: Variable) -> Variable:
-        return self.conv2(self.conv1(x), residual=self.shortcut(x))
+        h = self.conv1(x)
+        return self.conv2(h, add=self.shortcut(x))  # relu(bn(conv(h)) + shortcut(x))
 
 
 class Bottleneck(chainer.Chain):
@@ -64,11 +64,12 @@ class Bottleneck(chainer.Chain):
         with self.init_scope():
             self.conv1 = nn.ConvBN(in_channels, channels, (1,) * ndim, relu=True, initialW=HE)
             self.conv2 = nn.ConvBN(channels, channels, (3,) * ndim, stride=stride, pad=1, relu=True, initialW=HE)
-            self.conv3 = nn.ConvBN(channels, out_channels, (1,) * ndim, relu=True, initialW=HE)
+            self.conv3 = nn.ConvBNAddReLU(channels, out_channels, (1,) * ndim, initialW=HE)
             self.shortcut = make_shortcut(shortcut, in_channels, out_channels, stride, ndim)
 
     def forward(self, x: Variable) -> Variable:
-        return self.conv3(self.conv2(self.conv1(x)), residual=self.shortcut(x))
+        h = self.conv2(self.conv1(x))
+        return self.conv3(h, add=self.shortcut(x))  # relu(bn(conv(h)) + shortcut(x))
 
 
 Block = type[BasicBlock] | type[Bottleneck]
@@ -99,14 +100,14 @@ class Stage(chainer.ChainList):
         return x
 
 
-class ResNet3D(chainer.Chain):
-    """Clips (N, T, H, W, 3) of any length and size to logits (N, classes).
+class ResNet3D(nn.Model):
+    """Clips (N, 3, T, H, W) of any length and size to logits (N, classes).
 
-    With `ndim` 2 and shortcut B it is He et al.'s network for pictures (N, H, W, 3).
+    With `ndim` 2 and shortcut B it is He et al.'s network for pictures (N, 3, H, W).
     """
 
     def __init__(self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64, ndim: int = 3) -> None:
-        super().__init__()
+        super().__init__(shape=(3, *"THW"[-ndim:]))
         if depth not in DEPTHS:
             raise UsageError(f"there is no 3D ResNet of depth {depth}. Choose from {', '.join(map(str, DEPTHS))}.")
         if shortcut not in ("A", "B"):
@@ -122,11 +123,12 @@ class ResNet3D(chainer.Chain):
             self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut, ndim)
             self.fc = nn.Linear(8 * wide, n_classes, initialW=chainer.initializers.Normal(0.01))
 
-    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
-        """`keys` seed the dropout of the other networks; this one has none."""
-        h = self.pool(self.conv1(x))
-        h = self.layer1(h)
-        h = self.layer2(h)
-        h = self.layer3(h)
-        h = self.layer4(h)
-        return self.fc(nn.global_mean(h))
+    def activations(self, h: Variable) -> nn.Activations:
+        yield "conv1", (h := self.conv1(h))
+        yield "pool1", (h := self.pool(h))
+        yield "layer1", (h := self.layer1(h))
+        yield "layer2", (h := self.layer2(h))
+        yield "layer3", (h := self.layer3(h))
+        yield "layer4", (h := self.layer4(h))
+        yield "pool5", (h := nn.global_mean(h))
+        yield "fc", self.fc(h)

@@ -39,7 +39,7 @@ def load(name_or_path: str, frames: int | None = None, ndim: int = 3) -> Pretrai
     with nn.skip_init():
         model = ResNet3D(1, depth, shortcut, ndim=ndim)
     expected = f"a {'2D ' * (ndim == 2)}ResNet-{depth} with shortcut {shortcut}"
-    arrays = translate(path, tensors, model, _their_layer, ["fc"], expected)
+    arrays = translate(path, tensors, model, their_layer, ["fc"], expected)
     return Pretrained(arrays, {"depth": depth, "shortcut": shortcut, **preprocessing}, name_or_path)
 
 
@@ -56,7 +56,7 @@ def _depth(path: Path, tensors: Arrays) -> int:
     )
 
 
-def _their_layer(layer: str) -> str | None:
+def their_layer(layer: str) -> str | None:
     """layer2/0/conv1/bn is their layer2.0.bn1, and layer2/0/shortcut/conv their layer2.0.downsample.0."""
     if layer == "fc":
         return None
@@ -64,3 +64,6 @@ def _their_layer(layer: str) -> str | None:
     if unit == "shortcut":
         return ".".join([*block, "downsample", "0" if part == "conv" else "1"])
     return ".".join([*block, unit.replace("conv", part)])
+
+
+_their_layer = their_layer

@@ -1,22 +1,49 @@
 """The STAIR Actions paper's recognisers."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stair_core.errors import UsageError
+from stair_core.exports import lazily
+
 if TYPE_CHECKING:
+    from stair.models.own import ClipRecipe
+    from stair.prediction.recogniser import Recogniser
+    from stair_core.models.classifier import Classifier
+    from stair_core.models.recipe import Recipe
+
+ZERO_SHOT = "zero-shot"
+
+__all__ = ["ClipRecipe", "load"]
+__getattr__ = lazily(__name__, ClipRecipe="stair.models.own")
+
+
+def load(
+    path: str | os.PathLike[str],
+    gpu: int | None = None,
+    *,
+    recipe: "Recipe | str | None" = None,
+    classes: Sequence[str] | None = None,
+) -> "Recogniser":
+    """Open a run folder or its model.npz, to run on the CPU or on the GPU of that index.
+
+    A model of your own needs its `recipe`: the object, or "my_net.py:RECIPE". "zero-shot" tells `classes` apart by
+    their names alone.
+    """
     from stair.prediction.recogniser import Recogniser
 
+    if path == ZERO_SHOT:
+        from stair.prediction.zero_shot import ZeroShot
 
-def load(path: str | os.PathLike[str], gpu: int | None = None) -> "Recogniser":
-    """Open a run folder or its model.npz, to run on the CPU or on the GPU of that index."""
-    from stair.catalogue import load_classifier
-    from stair.prediction.recogniser import Recogniser
-    from stair_core import nn
+        classifier: Classifier = ZeroShot(classes)
+    elif classes is not None:
+        raise UsageError("only zero-shot takes classes: a trained model has its own.")
+    else:
+        from stair.catalogue import load_classifier
 
-    classifier = load_classifier(Path(path))
+        classifier = load_classifier(Path(path), recipe)
     if gpu is not None:
-        nn.use_gpu(gpu)
-        nn.self_check()
         classifier.use(gpu)
     return Recogniser(classifier, gpu)

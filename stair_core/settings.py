@@ -47,6 +47,20 @@ def changed(settings: T, changes: Mapping[str, Any], owner: str) -> T:
     )
 
 
+def restored(settings: T, stored: Mapping[str, Any]) -> T:
+    """`dataclasses.asdict` undone, with the classes of `settings` and its parts. What is not stored is the default."""
+    parts = {name: getattr(settings, name) for name in stored}
+    values = {
+        name: restored(part, stored[name]) if dataclasses.is_dataclass(part) else stored[name]
+        for name, part in parts.items()
+    }
+    given = _rules(type(settings))
+    result = type(settings)(**{name: value for name, value in values.items() if name in given})
+    for name in values.keys() - given:  # derived from the others, by a rule that may have changed since
+        object.__setattr__(result, name, values[name])
+    return result
+
+
 def check(settings: Any) -> None:
     """For `__post_init__`: refuse a value that is out of range or of another type, such as the text of a number."""
     for name, rule in _rules(type(settings)).items():

@@ -2,7 +2,6 @@
 
 import chainer
 from chainer import Variable
-from numpy.typing import NDArray
 
 from stair_core import nn
 from stair_core.models.sizes import LayerShape, output_side, scaled
@@ -11,13 +10,13 @@ HE = chainer.initializers.HeNormal()
 POOL = LayerShape(ksize=3, stride=2, cover_all=True)
 
 
-class CNNM(chainer.Chain):
-    """Frames (N, H, W, 3) or stacks of flow fields (N, H, W, 20) to logits (N, classes)."""
+class CNNM(nn.Model):
+    """Frames (N, 3, size, size) or stacks of flow fields (N, 20, size, size) to logits (N, classes)."""
 
     def __init__(
-        self, n_classes: int, in_channels: int, size: int = 224, dropout: float = 0.5, width: float = 1.0
+        self, n_classes: int, in_channels: int = 3, size: int = 224, dropout: float = 0.5, width: float = 1.0
     ) -> None:
-        super().__init__()
+        super().__init__(shape=(in_channels, size, size))
         c1, c2, c3, f6, f7 = (scaled(channels, width) for channels in (96, 256, 512, 4096, 2048))
         side = output_side(size, [LayerShape(7, 2), POOL, LayerShape(5, 2, 1), POOL, POOL])
         self.spatial = in_channels == 3
@@ -35,12 +34,15 @@ class CNNM(chainer.Chain):
             self.drop6 = nn.Dropout(dropout, salt=6)
             self.drop7 = nn.Dropout(dropout, salt=7)
 
-    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
-        """`keys`, one for each sample, seed the dropout in training."""
-        h = self.pool(self.norm(self.conv1(x)))
-        h = self.conv2(h)
-        h = self.pool(self.norm(h) if self.spatial else h)
-        h = self.pool(self.conv5(self.conv4(self.conv3(h))))
-        h = self.drop6(self.fc6(nn.flatten(h)), keys)
-        h = self.drop7(self.fc7(h), keys)
-        return self.fc(h)
+    def activations(self, h: Variable) -> nn.Activations:
+        yield "conv1", (h := self.conv1(h))
+        yield "pool1", (h := self.pool(self.norm(h)))
+        yield "conv2", (h := self.conv2(h))
+        yield "pool2", (h := self.pool(self.norm(h) if self.spatial else h))
+        yield "conv3", (h := self.conv3(h))
+        yield "conv4", (h := self.conv4(h))
+        yield "conv5", (h := self.conv5(h))
+        yield "pool5", (h := self.pool(h))
+        yield "fc6", (h := self.fc6(nn.flatten(h)))
+        yield "fc7", (h := self.fc7(self.drop6(h)))
+        yield "fc", self.fc(self.drop7(h))

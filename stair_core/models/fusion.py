@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import chainer
 import numpy as np
 
-from stair_core.models.network import Classifier, Network
+from stair_core.models.classifier import Classifier
+from stair_core.models.network import Network
 from stair_core.models.recipe import Recipe
 from stair_core.runs.archive import Arrays, prefixed, under
 
@@ -20,6 +22,7 @@ class Fusion(Classifier):
         self._networks, self.classes = networks, networks[0].classes
         if any(network.classes != self.classes for network in networks):
             raise ValueError("its streams differ in their classes")
+        self.link = chainer.Chain(**{network.recipe.kind: network.link for network in networks})
         self.trained_on = np.unique(np.concatenate([network.trained_on for network in networks]))
 
     @classmethod

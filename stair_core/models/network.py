@@ -1,11 +1,10 @@
-"""What `evaluate` and `predict` know of a model, and a single network as such a classifier."""
+"""A link with its recipe and its classes: from views of a video to scores, and to a model file and back."""
 
 import dataclasses
+import inspect
 import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import chainer
 import numpy as np
@@ -13,79 +12,74 @@ from numpy.typing import NDArray
 
 from stair_core import nn
 from stair_core.cache.source import Source
-from stair_core.errors import StairError
+from stair_core.errors import StairError, UsageError
 from stair_core.loading.loader import Batch, read_views
-from stair_core.loading.views import View
+from stair_core.loading.views import Input, View
+from stair_core.models.classifier import Classifier, Probabilities, log_softmax
 from stair_core.models.recipe import Recipe
 from stair_core.models.state import load_state, state_of
-from stair_core.runs.archive import Arrays, prefixed, under, write_archive
-from stair_core.streams import Stream
+from stair_core.runs.archive import Arrays, prefixed, under
+from stair_core.settings import restored
+from stair_core.streams import stream_fields
 
 if TYPE_CHECKING:
     from stair_core.weights import Pretrained
 
-Probabilities = NDArray[np.float32]
-
 CPU_CROP_PIXELS = 2**20  # of the crops that a CPU scores at once: 20 at full size, where 50 take 0.4 GB more
 
 
-def log_softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
-    shifted = logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+class Sampling(NamedTuple):
+    """What a loader worker needs of a network."""
 
-
-class Classifier(ABC):
-    """One or more networks, and a rule that combines their scores for a video."""
-
-    classes: tuple[str, ...]
-    trained_on: NDArray[np.uint64]  # see PreparedDataset.identities
-
-    @property
-    @abstractmethod
-    def networks(self) -> tuple["Network", ...]: ...
-
-    @abstractmethod
-    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
-        """From each network's (videos, classes) to the classifier's."""
-
-    def alternatives(self, probabilities: Sequence[Probabilities]) -> dict[str, Probabilities]:
-        """The results of other rules, by name, which are reported beside that of `combine`."""
-        return {}
-
-    @abstractmethod
-    def contents(self) -> tuple[dict[str, Any], Arrays]:
-        """The header and the arrays of its model file."""
-
-    @property
-    def streams(self) -> tuple[Stream, ...]:
-        return tuple(network.recipe.input.stream for network in self.networks)
-
-    def score(self, source: Source) -> Probabilities:
-        """The probability of each class for one video, by the test protocol."""
-        return self.combine([network.score_views(source).mean(axis=0, keepdims=True) for network in self.networks])[0]
-
-    def use(self, gpu: int | None) -> None:
-        for network in self.networks:
-            network.link.to_device("@numpy" if gpu is None else f"@cupy:{gpu}")
-
-    def save(self, path: Path) -> None:
-        write_archive(path, "model", *self.contents())
+    input: Input
+    train_view: Callable[[Source, np.random.Generator], View]
 
 
 class Network(Classifier):
     def __init__(self, recipe: Recipe, classes: Sequence[str]) -> None:
         self.recipe, self.input, self.classes = recipe, recipe.input, tuple(classes)
         self.trained_on = np.zeros(0, np.uint64)
+        self.fps: float | None = None  # frames a second of its training videos; the oldest model files have none
         self.link = recipe.build(len(classes))
         nn.configure(self.link, recipe.layers)
+        if not isinstance(self.link, nn.Model) and "keys" not in inspect.signature(self.link.forward).parameters:
+            self._try_out()
+
+    def _try_out(self) -> None:
+        """Run a user's link once. That gives their shapes to the layers of `L.Linear(None, n)` and the like."""
+        recipe = self.recipe
+        if recipe.precision == "fp16":
+            raise UsageError(f"precision=fp16 needs a stair_core.nn.Model, and {recipe.name} builds another link.")
+        pixels = np.zeros((2, *self.input.shape(recipe.size)), np.uint8)
+        shape = self.logits(Batch(pixels, np.ones((2, 2, len(self.input.mirror_signs)), np.float32))).shape
+        if shape != (2, len(self.classes)):
+            raise UsageError(
+                f"the network of {recipe.name} must give (samples, classes), here (2, {len(self.classes)}), "
+                f"but it gives {shape}."
+            )
 
     @classmethod
     def restore(cls, recipe_type: type[Recipe], header: Mapping[str, Any], arrays: Arrays) -> "Network":
         with nn.skip_init():
             network = cls(recipe_type.from_fields(header["recipe"]), [str(name) for name in header["classes"]])
         load_state(network.link, under("weights", arrays), adopt=True)
-        network.trained_on = arrays["trained_on"]
+        network.trained_on, network.fps = arrays["trained_on"], header.get("fps")
+        if network.fps is not None and not 0 < network.fps <= 1000:
+            raise ValueError(f"it was trained at {network.fps} frames a second")
+        # The recipe gives today's frames or flow, which need not be those that the network learnt from.
+        stream = restored(network.input.stream, header["inputs"][network.input.stream.name])
+        network.input = dataclasses.replace(network.input, stream=stream)
         return network
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.input, self.recipe.train_view)
+
+    @property
+    def last_layer(self) -> chainer.Link:
+        if not hasattr(self.link, "fc"):
+            raise UsageError(f"this needs the last layer of {self.recipe.name}'s network to be called fc. Rename it.")
+        return self.link.fc
 
     def start_from(self, pretrained: "Pretrained") -> None:
         new = tuple(f"{name}/" for name in self.recipe.new_layers if not under(name, pretrained.arrays))
@@ -97,8 +91,13 @@ class Network(Classifier):
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         stream = self.input.stream
-        inputs = {stream.name: dataclasses.asdict(stream)}  # type: ignore[call-overload]
-        header = {"kind": self.recipe.kind, "classes": self.classes, "recipe": self.recipe.fields(), "inputs": inputs}
+        header = {
+            "kind": self.recipe.kind,
+            "classes": self.classes,
+            "recipe": self.recipe.fields(),
+            "inputs": {stream.name: stream_fields(stream)},
+            "fps": self.fps,
+        }
         return header, {**prefixed("weights", state_of(self.link)), "trained_on": self.trained_on}
 
     @property
@@ -109,7 +108,18 @@ class Network(Classifier):
         return probabilities[0]
 
     def forward(self, batch: Batch, keys: NDArray[np.uint64] | None = None) -> chainer.Variable:
-        """Float32 logits. Views loaded larger than the network's input give a row for each of their crops."""
+        """Float32 logits. `keys`, one for each view, seed the dropout in training."""
+        with chainer.using_device(self.link.device), chainer.using_config("dropout_keys", keys):
+            if "keys" in inspect.signature(self.link.forward).parameters:  # until MotionNet is an nn.Model
+                return chainer.functions.cast(
+                    self.link(self.link.xp.moveaxis(self.normalized(batch), 1, -1), keys), np.float32
+                )
+            if keys is not None and not isinstance(self.link, nn.Model):
+                self.link.xp.random.seed(int(keys[0]) % 2**32)  # so that F.dropout draws the same after a resume
+            return chainer.functions.cast(self.link(self.normalized(batch)), np.float32)
+
+    def normalized(self, batch: Batch) -> Any:
+        """The link's input, channels first. Views loaded larger than that give a row for each of their crops."""
         xp = self.link.xp
         pixels, scale, shift = self.input.channels_last(batch.pixels), batch.affine[:, 0], batch.affine[:, 1]
         # A model trained in fp16 on a GPU has fp32 parameters, and runs in fp32 on a CPU.
@@ -118,7 +128,7 @@ class Network(Classifier):
             x = nn.normalize(pixels, scale, shift, dtype)
         else:
             x = xp.concatenate([nn.normalize(*crop, dtype) for crop in self._crops(pixels, scale, shift)])
-        return chainer.functions.cast(self.link(x, keys), np.float32)
+        return xp.moveaxis(x, -1, 1)
 
     def _crops(self, pixels: Any, scale: Any, shift: Any) -> Iterator[tuple[Any, Any, Any]]:
         """The corners and the centre, each also in a mirror if the recipe allows it."""
@@ -149,5 +159,30 @@ class Network(Classifier):
 
     def score_views(self, source: Source) -> Probabilities:
         """(views, classes)"""
-        batches = (read_views(self.recipe, source, views, self.recipe.test_size) for views in self.test_batches(source))
-        return np.concatenate([self.probabilities(Batch(*map(self.link.xp.asarray, batch))) for batch in batches])
+        return np.concatenate([self.probabilities(batch) for batch in self._read(source)])
+
+    def view_features(self, source: Source) -> NDArray[np.float32]:
+        """(views, features): what enters the last layer."""
+        with _Inputs(self.last_layer) as inputs:
+            for batch in self._read(source):
+                self.logits(batch)
+        return np.concatenate(inputs.seen, dtype=np.float32)
+
+    def _read(self, source: Source) -> Iterator[Batch]:
+        for views in self.test_batches(source):
+            yield Batch(*map(self.link.device.send, read_views(self.sampling, source, views, self.recipe.test_size)))
+
+
+class _Inputs(chainer.LinkHook):
+    """Collects on the host what this thread passes to one link."""
+
+    name = "Inputs"
+
+    def __init__(self, link: chainer.Link) -> None:
+        self.link = link
+        self.seen: list[NDArray[Any]] = []
+
+    def forward_preprocess(self, call: Any) -> None:
+        if call.link is self.link:
+            x = chainer.as_array(call.args[0])
+            self.seen.append(chainer.backend.CpuDevice().send(x).reshape(len(x), -1))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
     kind: ClassVar[str]  # names the class in stored files; unless a subclass gives one, it is the subclass's name
-    activation_bytes: ClassVar[int] = 1000  # training memory for each byte of input pixels, roughly
+    activation_bytes: ClassVar[int] = 400  # training memory on a CPU for each byte of input pixels, roughly
     test_batch: ClassVar[int] = 8  # views of one video that are scored together
     feeds_fusion: ClassVar[bool] = False  # whether it stores scores of training videos, for a fusion to be fitted on
     holds_out: ClassVar[bool] = False
@@ -83,7 +83,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def build(self, n_classes: int) -> Any:
-        """The network, a `chainer.Chain` with `forward(x, keys)` and a last layer called `fc`."""
+        """The network: a link from float (N, C, T, H, W) or (N, C, H, W) to logits, whose last layer is called `fc`."""
 
     def load_weights(self, name_or_path: str) -> "Pretrained":
         """Published weights, by name or from a file."""

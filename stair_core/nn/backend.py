@@ -112,10 +112,7 @@ LOSS_SCALE = LossScale()
 
 class Backend(Protocol):
     def normalize(self, pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
-        """pixels * scale + shift, from uint8 (N, *space, C) of any strides and float32 (N, C).
-
-        The result may have more channels, all zero, if this back end's `conv_forward` accepts them.
-        """
+        """pixels * scale + shift, from uint8 (N, *space, C) of any strides and float32 (N, C)."""
 
     def conv_forward(
         self,

@@ -12,7 +12,7 @@ from stair_core.nn.nodes import Flatten
 def normalize(pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
     """A first convolution's input, pixels * scale + shift, from uint8 (N, *space, C) and float32 (N, C).
 
-    `pixels` may have any strides: crops and flips cost nothing. The result may carry more channels, all zero.
+    `pixels` may have any strides: crops and flips cost nothing.
     """
     if not scale.shape == shift.shape == (len(pixels), pixels.shape[-1]):
         raise ValueError(f"scale {scale.shape} and shift {shift.shape} must be (N, C) for pixels {pixels.shape}")

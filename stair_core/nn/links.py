@@ -19,10 +19,16 @@ def _window(ndim: int, ksize: Size, stride: Size, pad: Size, cover_all: bool = F
     return Geometry(ksize, stride, pad, cover_all)
 
 
+def _check_type(x: Variable) -> None:
+    if x.dtype.kind != "f":
+        raise TypeError(f"the layers take floating-point arrays, not {x.dtype}. nn.normalize makes one from pixels.")
+
+
 def _check_input(x: Variable, window: Geometry, channels: int) -> Ints:
     """The output's size in space."""
+    _check_type(x)
     shape = x.shape
-    if len(shape) != len(window.ksize) + 2 or shape[-1] < channels:
+    if len(shape) != len(window.ksize) + 2 or shape[-1] != channels:
         raise ValueError(f"expected (N, {len(window.ksize)} axes of space, {channels} channels), not {shape}")
     size = window.out_size(shape[1:-1])
     if min(size) < 1:
@@ -110,12 +116,24 @@ class ConvBN(Layer):
         return nodes.Convolution(weights, self.window, 1, self.relu)(x, w, b, residual)
 
     def _fold(self, w: Variable, gamma: Variable, beta: Variable) -> tuple[Weights, Variable, Variable]:
-        scale = gamma * F.rsqrt(self.bn.avg_var + self.bn.eps)
-        bias = beta - scale * self.bn.avg_mean
+        bn = self.bn
+        reciprocal = self.xp.reciprocal(self.xp.sqrt(bn.avg_var + bn.eps))
         if self.constant:
-            return Weights(self.conv.W.array, lasting=True, scale=scale.array), w, bias
+            scale = bn.gamma.array * reciprocal
+            return Weights(self.conv.W.array, lasting=True, scale=scale), w, bn.beta.array - scale * bn.avg_mean
+        scale = gamma * reciprocal
         w = w * F.reshape(scale, (-1,) + (1,) * (w.ndim - 1))
-        return Weights(w.array), w, bias
+        return Weights(w.array), w, beta - scale * bn.avg_mean
+
+
+class ConvBNAddReLU(ConvBN):
+    """relu(bn(conv(x)) + add): the end of a residual block, in one pass over the activations."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, relu=True, **options)  # type: ignore[misc]
+
+    def forward(self, x: Variable, add: Variable) -> Variable:  # type: ignore[override]
+        return super().forward(x, add)
 
 
 class Linear(Layer):
@@ -129,6 +147,7 @@ class Linear(Layer):
             self.b = parameter((out_size,), 0)
 
     def forward(self, x: Variable) -> Variable:
+        _check_type(x)
         if x.shape[-1] != self.in_size:
             raise ValueError(f"expected {self.in_size} features, not {x.shape}")
         w, b = self.used(self.W), self.used(self.b)
@@ -148,6 +167,8 @@ class LSTM(Layer):
         self.upward.b.array[2::4] = 1  # the forget gates
 
     def forward(self, x: Variable) -> Variable:
+        if x.ndim != 3:
+            raise ValueError(f"expected (N, T, {self.upward.in_size} features), not {x.shape}")
         gates, w = self.upward(x), self.lateral.W
         if not self.fast:
             return stock.recurrence(gates, self.used(w))
@@ -163,7 +184,7 @@ class MaxPool(Layer):
 
     def forward(self, x: Variable) -> Variable:
         window = _window(x.ndim - 2, *self.settings)
-        size = _check_input(x, window, 1)
+        size = _check_input(x, window, x.shape[-1])
         for n, out, k, s, p in zip(x.shape[1:-1], size, window.ksize, window.stride, window.pad, strict=True):
             if p >= k or (out - 1) * s - p >= n:
                 raise ValueError(f"pooling {x.shape} by {window} leaves a window with nothing but padding")
@@ -178,6 +199,7 @@ class LRN(Layer):
         self.lrn = Normalization(n, k, alpha, beta)
 
     def forward(self, x: Variable) -> Variable:
+        _check_type(x)
         return nodes.LocalResponseNorm(self.lrn)(x) if self.fast else stock.local_response_norm(x, self.lrn)
 
 
@@ -194,10 +216,14 @@ class Dropout(Layer):
         self.ratio, self.salt = ratio, salt
 
     def forward(self, x: Variable, keys: Array | None = None) -> Variable:
-        """`keys` is a NumPy uint64 (N,), by default random; x's first axis holds N samples, or N runs of frames."""
+        """`keys` is a NumPy uint64 (N,), by default `chainer.config.dropout_keys` or else random.
+
+        x's first axis holds N samples, or N runs of frames.
+        """
+        _check_type(x)
         if not (chainer.config.train and self.ratio):
             return chainer.as_variable(x)
-        if keys is None:
+        if keys is None and (keys := getattr(chainer.config, "dropout_keys", None)) is None:
             keys = np.random.randint(2**63, size=len(x), dtype=np.uint64)
         seeds = splitmix(np.asarray(keys, np.uint64), np.array([self.salt], np.uint64))
         return nodes.Dropout(seeds, self.ratio)(x) if self.fast else stock.dropout(x, seeds, self.ratio)

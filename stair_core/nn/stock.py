@@ -30,8 +30,6 @@ def _leave(h: Variable, like: Variable, residual: Variable | None = None, relu: 
 
 
 def _convolve(x: Variable, w: Variable, b: Variable | None, window: Geometry, groups: int) -> Variable:
-    channels = w.shape[1] * groups
-    x = x[..., :channels] if x.shape[-1] > channels else x  # `normalize` may have added zero channels
     return F.convolution_nd(_enter(x), w, b, window.stride, window.pad, groups=groups)
 
 

@@ -16,7 +16,7 @@ from resnet3d.model import ResNet3D
 from stair_core import nn
 from stair_core.errors import StairError
 from tests.support import twins
-from tests.support.networks import arrays_of, infer, relative_error
+from tests.support.networks import arrays_of, first, infer, relative_error
 from tests.support.weight_files import random_module, write_caffe
 from two_stream.model import CNNM
 
@@ -147,7 +147,7 @@ def test_inflated_weights_see_every_frame_and_can_learn_their_order(tmp_path):
     altered[range(16), range(16)] *= -1
     assert (np.abs(infer(model, altered) - infer(model, clip)).max(axis=1) > 1e-4).all()
 
-    model(np.concatenate([clip, clip[:, ::-1]]))[0, 0].backward()
+    model(first(np.concatenate([clip, clip[:, ::-1]])))[0, 0].backward()
     for link in (model.conv1, model.layer1[0].conv1, model.layer3[0].conv2):
         before, after = (link.conv.W.grad[:, :, tap] for tap in (0, -1))
         assert min(np.abs(before).max(), np.abs(after).max()) > 0

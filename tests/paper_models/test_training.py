@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lrcn.model import LRCN
 from resnet3d.model import ResNet3D
 from stair_core import nn
-from tests.support.networks import arrays_of, infer, relative_error
+from tests.support.networks import arrays_of, first, infer, relative_error
 from two_stream.model import CNNM
 
 BATCH, CLASSES = 4, 4
@@ -48,7 +48,8 @@ def train(model, name, steps, lr, dtype=np.float32):
     for _ in range(steps):
         model.cleargrads()
         keys = rng.integers(2**63, size=BATCH, dtype=np.uint64)
-        logits = model(nn.normalize(pixels, scale, -128 * scale, dtype), keys)
+        with chainer.using_config("dropout_keys", keys):
+            logits = model(first(nn.normalize(pixels, scale, -128 * scale, dtype)))
         loss = F.softmax_cross_entropy(F.cast(logits, np.float32), labels)
         optimizer.backward(loss)
         optimizer.update()

@@ -10,7 +10,7 @@ from resnet3d.model import ResNet3D
 from stair_core import nn
 from stair_core.errors import UsageError
 from tests.support import twins
-from tests.support.networks import arrays_of, infer, randomized, relative_error
+from tests.support.networks import arrays_of, first, infer, randomized, relative_error
 from two_stream.model import CNNM
 
 # Ours, the twin, a batch's shape, and the spread of its pixels: LRN only acts on values as large as Caffe's.
@@ -75,7 +75,7 @@ def test_float32_logits_and_a_training_step(name, record_property):
     tensors = twins.counterparts(twin.train())
     before = {key: tensor.detach().numpy().copy() for key, tensor in tensors.items()}
     optimizer = nn.MomentumSGD(0.01, 0.9, 1e-3).setup(model)
-    logits, their_logits = model(x), twin(their_x)
+    logits, their_logits = model(first(x)), twin(their_x)
     assert relative_error(logits.array, their_logits.detach()) < 1e-4
     optimizer.backward(F.softmax_cross_entropy(logits, labels))
     optimizer.update()
@@ -98,7 +98,7 @@ def test_float64_gradients(name, record_property):
     for link in model.links():
         if hasattr(link, "avg_mean"):
             link.avg_mean, link.avg_var = link.avg_mean.astype(np.float64), link.avg_var.astype(np.float64)
-    F.softmax_cross_entropy(model(x), labels).backward()
+    F.softmax_cross_entropy(model(first(x)), labels).backward()
     their_logits = twin.double()(twins.channels_first(twin, x))
     torch.nn.functional.cross_entropy(their_logits, torch.from_numpy(labels)).backward()
     tensors = twins.counterparts(twin)

@@ -38,9 +38,15 @@ def randomized(build):
     return model
 
 
+def first(x):
+    """Channels first."""
+    return np.moveaxis(x, -1, 1)  # NumPy passes this on to CuPy
+
+
 def infer(model, x):
+    """`x` is channels-last, as the tests make their pixels."""
     with chainer.using_config("train", False), chainer.no_backprop_mode():
-        return chainer.backend.CpuDevice().send(model(model.device.send(x)).array)
+        return chainer.backend.CpuDevice().send(model(model.device.send(first(x))).array)
 
 
 def relative_error(actual, expected):

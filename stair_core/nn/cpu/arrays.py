@@ -1,9 +1,6 @@
 """Making and viewing the arrays that the kernels work on."""
 
-import ctypes
-import functools
 import math
-import platform
 from typing import Any
 
 import numpy as np
@@ -15,18 +12,7 @@ from stair_core.nn.cpu.threads import parallel
 Array = NDArray[Any]
 
 
-def empty(shape: Ints, dtype: DTypeLike) -> Array:
-    _keep_freed_memory()
-    return np.empty(shape, dtype)
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Have glibc reuse large blocks, up to 2 GB of them: the page faults of fresh ones are a tenth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**31 - 1)
+empty = np.empty
 
 
 def zeros(shape: Ints, dtype: DTypeLike) -> Array:

@@ -29,7 +29,7 @@ def train(name, count, dtype, monkeypatch):
     for _ in range(2):
         x = nn.normalize(rng.integers(256, size=shape, dtype=np.uint8), scale, -128 * scale, dtype)
         model.cleargrads()
-        optimizer.backward(F.softmax_cross_entropy(model(x, np.arange(5, dtype=np.uint64)), np.arange(5) % 4))
+        optimizer.backward(F.softmax_cross_entropy(model(np.moveaxis(x, -1, 1)), np.arange(5) % 4))
         optimizer.update()
     return np.concatenate([array.ravel() for _, p in sorted(model.namedparams()) for array in (p.array, p.grad)])
 
