@@ -35,7 +35,8 @@ def load(name_or_path: str) -> Pretrained:
     with nn.skip_init():
         model = LRCN(1, variant=variant)
     layers = dict(zip(OUR_LAYERS, used, strict=True))
-    arrays = translate(path, read_tensors(path), model, layers.get, unused, f"the {variant} AlexNet")
+    expected = f"the {variant} AlexNet"
+    arrays = translate(path, read_tensors(path), model, layers.get, unused, expected)
     if variant == "bvlc":
         arrays["cnn/conv1/W"] = from_bgr(arrays["cnn/conv1/W"])
-    return Pretrained(arrays, {"variant": variant, **PREPROCESSING[variant]}, name_or_path)
+    return Pretrained(arrays, {"variant": variant, **PREPROCESSING[variant]}, name_or_path, taken_for=expected)

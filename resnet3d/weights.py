@@ -9,6 +9,7 @@ from stair_core import nn
 from stair_core.errors import StairError
 from stair_core.runs.archive import Arrays
 from stair_core.weights import IMAGENET, OnHub, Pretrained, locate, read_tensors, translate
+from stair_core.weights.formats import Tensors
 
 REVISIONS = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -17,8 +18,11 @@ REVISIONS = {
 }
 NAMES = {name: OnHub(name, revision) for name, revision in REVISIONS.items()}
 
-HARA_2018 = {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)}
-HARA_2020 = {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)}
+PREPROCESSING = {
+    "ImageNet": IMAGENET,
+    "Hara's code of 2018": {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)},
+    "Hara's code of 2020": {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)},
+}
 
 
 def load(name_or_path: str, frames: int | None = None, ndim: int = 3) -> Pretrained:
@@ -32,15 +36,21 @@ def load(name_or_path: str, frames: int | None = None, ndim: int = 3) -> Pretrai
     depth = _depth(path, tensors)
     shortcut = "B" if any(".downsample." in name for name in tensors) else "A"
     if any(tensor.ndim == 4 for tensor in tensors.values()):
-        tensors, preprocessing = inflate(tensors, frames) if ndim == 3 else tensors, IMAGENET
+        tensors, origin = inflate(tensors, frames) if ndim == 3 else tensors, "ImageNet"
     else:
-        # The 2018 code saved its DataParallel wrapper, and the 2020 code takes it off.
-        preprocessing = HARA_2018 if "module.conv1.weight" in saved else HARA_2020
+        origin = f"Hara's code of {_year(saved)}"
     with nn.skip_init():
         model = ResNet3D(1, depth, shortcut, ndim=ndim)
     expected = f"a {'2D ' * (ndim == 2)}ResNet-{depth} with shortcut {shortcut}"
     arrays = translate(path, tensors, model, their_layer, ["fc"], expected)
-    return Pretrained(arrays, {"depth": depth, "shortcut": shortcut, **preprocessing}, name_or_path)
+    settings = {"depth": depth, "shortcut": shortcut, **PREPROCESSING[origin]}
+    return Pretrained(arrays, settings, name_or_path, taken_for=f"{expected} from {origin}")
+
+
+def _year(saved: Tensors) -> int:
+    """The 2018 code saved its DataParallel wrapper and no scheduler, and its PyTorch did not count batches."""
+    counted = any(name.endswith("num_batches_tracked") for name in saved)
+    return 2020 if "scheduler" in saved.beside or (counted and "module.conv1.weight" not in saved) else 2018
 
 
 def _depth(path: Path, tensors: Arrays) -> int:

@@ -25,4 +25,4 @@ def load(name_or_path: str) -> Pretrained:
         model = CNNM(1, in_channels=3)
     arrays = translate(path, read_tensors(path), model, LAYERS.get, ["fc8"], "CNN-M-2048")
     arrays["conv1/W"] = from_bgr(arrays["conv1/W"])
-    return Pretrained(arrays, dict(PREPROCESSING), name_or_path)
+    return Pretrained(arrays, dict(PREPROCESSING), name_or_path, taken_for="CNN-M-2048")

@@ -29,7 +29,7 @@ class Recipe(ABC):
     reads_images: ClassVar[bool] = False  # whether it trains on folders of images, not of videos
     balanced: ClassVar[bool] = False  # whether an epoch draws every class equally often, not every video once
     new_layers: ClassVar[tuple[str, ...]] = ("fc",)  # those that pretrained weights need not have
-    architecture: ClassVar[tuple[str, ...]]  # the fields that go with a set of weights
+    architecture: ClassVar[tuple[str, ...]] = ()  # the fields that go with a set of weights
     paper_title: ClassVar[str | None] = None  # what the paper's tables call it, with {fields}; None if they lack it
     also_published: ClassVar[dict[str, tuple[Any, ...]]] = {}  # other values that the paper tried
 

@@ -11,22 +11,27 @@ import numpy as np
 import safetensors.numpy
 
 from stair_core.errors import StairError, UsageError
-from stair_core.runs.archive import Arrays
 from stair_core.weights.caffe import read_caffe
+
+
+class Tensors(dict[str, Any]):
+    beside: frozenset[str] = frozenset()  # the other entries of a checkpoint, which tell what code wrote it
 
 
 def is_caffe(path: Path) -> bool:
     return path.suffix.lower() == ".caffemodel"
 
 
-def read_tensors(path: Path) -> Arrays:
+def read_tensors(path: Path) -> Tensors:
     if path.suffix.lower() not in READERS:
         raise UsageError(f"{path} is not a weight file that can be imported: those end in {', '.join(READERS)}.")
     try:
         tensors = READERS[path.suffix.lower()](path)
         if not tensors:
             raise ValueError("it holds no weights")
-        return {name: np.asarray(tensor, np.float32) for name, tensor in tensors.items()}
+        result = Tensors({name: np.asarray(tensor, np.float32) for name, tensor in tensors.items()})
+        result.beside = getattr(tensors, "beside", result.beside)
+        return result
     except (StairError, PermissionError):
         raise
     except Exception as error:  # on a damaged file the parsers raise errors of every kind
@@ -36,7 +41,7 @@ def read_tensors(path: Path) -> Arrays:
         ) from error
 
 
-def read_torch(path: Path) -> dict[str, Any]:
+def read_torch(path: Path) -> Tensors:
     """A state dict, alone or as the entry `state_dict` of a checkpoint."""
     if not importlib.util.find_spec("torch"):
         raise StairError(f'reading {path} needs PyTorch. From the checkout, run: pip install ".[torch]"')
@@ -51,7 +56,9 @@ def read_torch(path: Path) -> dict[str, Any]:
     state = content.get("state_dict", content) if isinstance(content, Mapping) else content
     if not (isinstance(state, Mapping) and all(map(torch.is_tensor, state.values()))):
         raise ValueError("it is neither a state dict nor a checkpoint with the entry `state_dict`")
-    return {str(name): tensor.detach().float().numpy() for name, tensor in state.items()}
+    tensors = Tensors({str(name): tensor.detach().float().numpy() for name, tensor in state.items()})
+    tensors.beside = frozenset(() if state is content else content)
+    return tensors
 
 
 READERS: dict[str, Callable[[Path], dict[str, Any]]] = {

@@ -32,6 +32,16 @@ class Pretrained:
     source: str
     # The videos behind an earlier run's weights, as `PreparedDataset.identities` names them.
     trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
+    taken_for: str = (
+        "an earlier run"  # no file says how its input was prepared, so that follows from what it seems to be
+    )
+
+    @property
+    def assumptions(self) -> str:
+        """For the user to check."""
+        values = ((name, ",".join(map(str, v)) if isinstance(v, tuple) else v) for name, v in self.settings.items())
+        listed = " ".join(f"{name}={value}" for name, value in values)
+        return f"{self.source} is taken for {self.taken_for}" + (f", with {listed}." if listed else ".")
 
 
 def translate(

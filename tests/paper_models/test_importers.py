@@ -114,6 +114,20 @@ def test_haras_resnets(year, depth, shortcut, classes, tmp_path):
     assert relative_error(infer(our_resnet(pretrained, twin), our_input(rgb, pretrained)), twin(x)) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("prefix", "counters", "scheduler", "year"),
+    [("", False, False, 2018), ("module.", True, False, 2018), ("", True, False, 2020), ("module.", True, True, 2020)],
+)
+def test_the_year_of_a_checkpoint_decides_its_input_and_is_told(prefix, counters, scheduler, year, tmp_path):
+    state = random_module(lambda: twins.ResNet(2, 10)).state_dict()
+    checkpoint = {"state_dict": {prefix + name: t for name, t in state.items() if t.ndim or counters}}
+    torch.save(checkpoint | ({"scheduler": {}} if scheduler else {}), tmp_path / "net.pth")
+    pretrained = resnet3d.weights.load(str(tmp_path / "net.pth"))
+    std = {2018: "1.0,1.0,1.0", 2020: "70.584,69.1815,69.7935"}[year]
+    assert f"a ResNet-10 with shortcut B from Hara's code of {year}" in pretrained.assumptions
+    assert f"std={std}" in pretrained.assumptions
+
+
 def timm_twin(depth):
     try:
         path = huggingface_hub.hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")
