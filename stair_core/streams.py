@@ -1,5 +1,6 @@
 """Streams, which say what a model reads from a video."""
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -106,7 +107,11 @@ def adapted(stream: AnyStream, fps: float | None) -> AnyStream:
     A model that stores no rate was trained on videos as they were, bars included, and goes on reading them so.
     """
     frames: Any = dataclasses.replace(stream.frames, min_fps=fps, crop_bars=fps is not None)
-    return frames if isinstance(stream, FrameSpec) else dataclasses.replace(stream, frames=frames)  # type: ignore[type-var]
+    if isinstance(stream, FrameSpec):
+        return frames
+    result = copy.copy(stream)  # `replace` would derive anew what a stored model's spec was restored with
+    object.__setattr__(result, "frames", frames)
+    return result
 
 
 def plain(stream: AnyStream) -> AnyStream:

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from stair_core.cache.source import Source
-from stair_core.streams import Pixels, Size, Stream
+from stair_core.streams import Pixels, Size, Span, Stream
 
 
-def live_source(video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None = None) -> Source:
+def live_source(
+    video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None = None, span: Span | None = None
+) -> Source:
     """A source that encodes each stream into a temporary file when it is first read. Arrays are scaled like files."""
-    return _LiveSource(video, streams, gpu)
+    return _LiveSource(video, streams, gpu, span)
 
 
 class _Encoded(NamedTuple):
@@ -24,11 +26,13 @@ class _Encoded(NamedTuple):
 
 
 class _LiveSource(Source):
-    def __init__(self, video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None) -> None:
-        # Each stream needs a pass of its own.
-        self._video = list(video) if isinstance(video, Iterator) and len(streams) > 1 else video
+    def __init__(
+        self, video: Path | Iterable[Pixels], streams: Sequence[Stream], gpu: int | None, span: Span | None
+    ) -> None:
+        # Each stream needs a pass of its own, and the caller may reuse its buffer.
+        self._video = [frame.copy() for frame in video] if isinstance(video, Iterator) and len(streams) > 1 else video
         self._streams = {stream.name: stream for stream in streams}
-        self._gpu = gpu
+        self._gpu, self._span = gpu, span
         self._files = ExitStack()
         self._encoded: dict[str, _Encoded] = {}
 
@@ -38,7 +42,9 @@ class _LiveSource(Source):
 
             video, stream = self._video, self._streams[name]
             size, frames = peek_size(
-                read_frames(video, stream.frames) if isinstance(video, Path) else scale_frames(video, stream.frames)
+                read_frames(video, stream.frames, self._span)
+                if isinstance(video, Path)
+                else scale_frames(video, stream.frames)
             )
             file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             offsets = [0, *itertools.accumulate(map(file.write, stream.encode(frames, self._gpu)))]

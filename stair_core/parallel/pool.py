@@ -3,96 +3,109 @@
 Decoding, JPEG coding and our kernels release the GIL, so the workers are threads. They come in teams of a few, so
 that the Python between those calls is no bottleneck either. Each team is a process with at most one GPU; a lone
 team runs inside this process, and so starts at once.
+
+Each worker has a pipe to the parent, which sends it videos and its share of the cores. The pipe's end, whether the
+parent closed it or died, is the flag that `check_stop` looks at.
 """
 
-import ctypes
-import itertools
 import math
 import multiprocessing
 import os
-import queue
-import signal
 import sys
 import threading
 import time
-import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent import futures
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any, TypeVar
 
 from stair_core.console import progress_bar
 from stair_core.errors import StairError
-from stair_core.parallel.devices import Resources, cpu_count
+from stair_core.parallel.devices import Resources, card, cpu_count
+from stair_core.parallel.signals import start_process
 
-Work = Callable[[Path, int | None], None]
+Video = TypeVar("Video", bound=Hashable)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Work = Callable[[Any, int | None], None]
 
 TEAM_SIZE = 4
-STOP_SECONDS = 5  # how long interrupted work may take to remove its temporary files
+TEAM_GPU_BYTES = 3 << 30  # a CUDA process takes 1.5 GiB before it holds a frame
+LOOK_SECONDS = 0.1  # between a worker's looks at its pipe
+STOP_SECONDS = 5  # how long stopped work may take to remove its temporary files
 BAR = "{l_bar}{bar}| {n:.0f}/{total} videos [{elapsed}, {remaining} left]"
 
-_current = threading.local()  # in a worker: its team, and its video
+_worker = threading.local()  # in a worker: its pipe, its cores, when it next looks, and its video's progress
 
 
-def run_jobs(work: Work, videos: Sequence[Path], resources: Resources, label: str) -> dict[Path, str]:
+class Stopped(BaseException):
+    """Unwinds work whose result is no longer wanted."""
+
+
+def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: str) -> dict[Video, str]:
     """Call `work(video, gpu)`, which must be picklable, for each video. Returns the cause for each one that failed.
 
-    A StairError is printed and its video skipped. Any other exception, or Ctrl-C, stops all work and is raised here.
+    Such a video is named and skipped. A fault of the disk, the memory or a GPU, or Ctrl-C, stops all work.
     """
-    if not videos:
+    waiting = deque(dict.fromkeys(videos))
+    if not waiting:
         return {}
     cores = cpu_count() if resources.workers is None else max(resources.workers, 1)
-    workers = min(max(cores, len(resources.gpus)), len(videos))
-    waiting = deque(dict.fromkeys(videos))
-    failures: dict[Path, str] = {}
-    teams: dict[Any, _Remote] = {}
-    try:
-        for team in _start_teams(work, workers, resources.gpus):
-            teams[team.connection] = team
-        for team in teams.values():
-            team.assign(waiting, max(cores // workers, 1))
-        with progress_bar(label, len(waiting) + _busy(teams), "video") as bar:
-            bar.bar_format = BAR  # the count has a fraction for long videos
-            while _busy(teams):
-                for connection in wait(list(teams)):
-                    video, outcome = teams[connection].receive()
-                    if isinstance(outcome, StairError):
-                        failures[video] = str(outcome)
-                        bar.write(f"skipped: {outcome}", file=sys.stderr)
-                    elif isinstance(outcome, BaseException):
-                        raise outcome
-                    # As the last videos finish, their cores go to those that are still running.
-                    for team in [teams[connection]] if waiting else teams.values():
-                        team.assign(waiting, max(cores // max(min(workers, _busy(teams) + len(waiting)), 1), 1))
-                    unfinished = sum(1 - part for team in teams.values() for part in team.running.values())
-                    bar.update(bar.total - len(waiting) - unfinished - bar.n)
-    finally:
-        for team in teams.values():
-            team.connection.close()
-        for team in teams.values():
-            team.runner.join()
+    count = min(max(cores, resources.processes), len(waiting))
+    running: dict[Any, Video] = {}
+    parts: dict[Any, float] = {}  # the fraction done of each running video
+    failures: dict[Video, str] = {}
+    with _workers(work, count, resources) as idle, progress_bar(label, len(waiting), "video") as bar:
+        bar.bar_format = BAR  # the count has a fraction for long videos
+        while waiting or running:
+            # As the last videos finish, their cores go to those that are still running.
+            share = max(cores // min(count, len(waiting) + len(running)), 1)
+            with suppress(ConnectionError):  # a dead worker is reported below
+                while waiting and idle:
+                    running[pipe := idle.pop()] = waiting.popleft()
+                    pipe.send((share, running[pipe]))
+            for pipe in wait(list(running)):
+                outcome = _receive(pipe, running)
+                if isinstance(outcome, float):
+                    parts[pipe] = outcome
+                    with suppress(ConnectionError):
+                        pipe.send((share,))
+                    continue
+                video, parts[pipe] = running.pop(pipe), 0.0
+                idle.append(pipe)
+                if isinstance(outcome, StairError):
+                    failures[video] = str(outcome)
+                    bar.write(f"skipped: {outcome}", file=sys.stderr)
+                elif outcome:
+                    raise outcome
+            bar.update(bar.total - len(waiting) - len(running) + sum(parts.values()) - bar.n)
     return failures
+
+
+def check_stop() -> None:
+    """Long work calls this often. In a worker whose run has ended, it raises Stopped."""
+    if hasattr(_worker, "pipe") and time.monotonic() > _worker.next_look:
+        _worker.next_look = time.monotonic() + LOOK_SECONDS
+        try:
+            while _worker.pipe.poll():
+                (_worker.cores,) = _worker.pipe.recv()
+            _worker.pipe.send(_worker.progress)
+        except (EOFError, ConnectionError):
+            raise Stopped from None
 
 
 def report_progress(fraction: float) -> None:
     """Tell the progress bar, if this is a worker, how much of the current video is done."""
-    if hasattr(_current, "team") and time.monotonic() > _current.reported + 0.5:
-        _current.reported = time.monotonic()
-        _current.team.send(_current.video, min(fraction, 1.0))
+    _worker.progress = min(float(fraction), 1.0)
+    check_stop()
 
 
 def cores_for_video() -> int:
     """The cores that the caller may keep busy: a worker's present share, and elsewhere all of them."""
-    if hasattr(_current, "team"):
-        return _current.team.cores_each
-    return int(os.environ.get("NUMBA_NUM_THREADS") or cpu_count())
+    check_stop()
+    return getattr(_worker, "cores", 0) or int(os.environ.get("NUMBA_NUM_THREADS") or cpu_count())
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], limit: int = 1024) -> Iterator[Result]:
@@ -116,113 +129,77 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], limit
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@dataclass
-class _Remote:
-    """A team as `run_jobs` sees it. Closing the connection stops the team, and so does the death of this process."""
-
-    connection: Connection
-    runner: threading.Thread | BaseProcess
-    size: int
-    running: dict[Path, float] = field(default_factory=dict)  # the fraction done of each video
-
-    def assign(self, waiting: deque[Path], cores_each: int) -> None:
-        videos = [waiting.popleft() for _ in range(min(self.size - len(self.running), len(waiting)))]
-        self.running.update(dict.fromkeys(videos, 0.0))
-        with suppress(ConnectionError):  # `receive` reports a dead team
-            self.connection.send((videos, cores_each))
-
-    def receive(self) -> tuple[Path, Any]:
-        try:
-            video, outcome = self.connection.recv()
-        except (EOFError, ConnectionError):
-            raise StairError(
-                f"a worker process died while on {', '.join(map(str, self.running)) or 'no video'}. Finished videos "
-                "are kept: run the command again, with fewer --workers if memory ran out."
-            ) from None
-        if isinstance(outcome, float):
-            self.running[video] = outcome
-        else:
-            del self.running[video]
-        return video, outcome
+def teams_for(workers: int, resources: Resources) -> list[int | None]:
+    """The GPU of each team."""
+    wanted = math.ceil(workers / resources.processes / TEAM_SIZE)
+    if not resources.gpus:
+        return [None] * min(wanted * resources.ranks, workers)
+    fit = {gpu: max(card(gpu).memory // TEAM_GPU_BYTES, 1) if wanted > 1 else 1 for gpu in resources.gpus}
+    return [gpu for turn in range(wanted) for gpu in resources.gpus if turn < fit[gpu]][:workers]
 
 
-def _busy(teams: dict[Any, _Remote]) -> int:
-    return sum(len(team.running) for team in teams.values())
+@contextmanager
+def _workers(work: Work, count: int, resources: Resources) -> Iterator[list[Any]]:
+    """Start the workers and give their pipes; then stop them."""
+    gpus, teams = teams_for(count, resources), []
+    ours, theirs = zip(*(multiprocessing.Pipe() for _ in range(count)), strict=True)
+    try:
+        for index, gpu in enumerate(gpus):
+            pipes = theirs[index :: len(gpus)]
+            if len(gpus) == 1:
+                teams += _start_threads(work, pipes, gpu, daemon=True)
+            else:
+                teams.append(start_process(_start_threads, work, pipes, gpu, False))
+                for pipe in pipes:
+                    pipe.close()
+        yield list(reversed(ours))
+    finally:
+        for pipe in ours:
+            pipe.close()
+        deadline = time.monotonic() + STOP_SECONDS
+        for team in teams:
+            team.join(max(deadline - time.monotonic(), 0))
+            if len(gpus) > 1:
+                team.kill()
 
 
-def _start_teams(work: Work, workers: int, gpus: tuple[int, ...]) -> Iterator[_Remote]:
-    devices: Sequence[int | None] = gpus or [None]
-    count = min(len(devices) * math.ceil(workers / len(devices) / TEAM_SIZE), workers)
-    for index, gpu in zip(range(count), itertools.cycle(devices)):
-        ours, theirs = multiprocessing.Pipe()
-        size = len(range(index, workers, count))
-        runner: threading.Thread | BaseProcess
-        if count == 1:
-            runner = threading.Thread(target=_serve, args=(theirs, work, size, gpu))
-            runner.start()
-        else:
-            runner = multiprocessing.get_context("spawn").Process(target=_serve_alone, args=(theirs, work, size, gpu))
-            runner.start()
-            theirs.close()
-        yield _Remote(ours, runner, size)
+def _receive(pipe: Any, running: dict[Any, Video]) -> float | Exception | None:
+    try:
+        return pipe.recv()
+    except (EOFError, ConnectionError):
+        names = ", ".join(str(running[other]) for other in wait(list(running), LOOK_SECONDS))
+        raise StairError(
+            f"a worker process died while on {names}. Finished videos are kept: run the command again, with fewer "
+            "--workers if memory ran out."
+        ) from None
 
 
-class _Team:
-    """Worker threads at the far end of a connection."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.sending = threading.Lock()
-        self.videos: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
-        self.busy: set[int] = set()
-        self.cores_each = 1
-
-    def send(self, video: Path, outcome: float | BaseException | None) -> None:
-        with self.sending, suppress(OSError):  # once the run has stopped nobody listens
-            self.connection.send((video, outcome))
-
-    def work_through(self, work: Work, gpu: int | None) -> None:
-        _current.team = self
-        while video := self.videos.get():
-            _current.video, _current.reported = video, time.monotonic()
-            outcome: Exception | None = None
-            self.busy.add(threading.get_ident())
-            try:
-                work(video, gpu)
-            except SystemExit:
-                return
-            except (StairError, OSError) as error:
-                outcome = error
-            except Exception as error:
-                # Rebuilt, because not every exception survives pickling, and no traceback does.
-                out_of_memory = isinstance(error, MemoryError)
-                outcome = (
-                    MemoryError(str(error)) if out_of_memory else RuntimeError(f"{video}: {traceback.format_exc()}")
-                )
-            self.busy.discard(threading.get_ident())
-            self.send(video, outcome)
-
-
-def _serve(connection: Connection, work: Work, size: int, gpu: int | None) -> None:
-    team = _Team(connection)
-    threads = [threading.Thread(target=team.work_through, args=(work, gpu), daemon=True) for _ in range(size)]
+def _start_threads(work: Work, pipes: Sequence[Connection], gpu: int | None, daemon: bool) -> Any:
+    threads = [threading.Thread(target=_serve, args=(work, pipe, gpu), daemon=daemon) for pipe in pipes]
     for thread in threads:
         thread.start()
-    with connection, suppress(EOFError, ConnectionError):
+    return threads
+
+
+def _serve(work: Work, pipe: Connection, gpu: int | None) -> None:
+    _worker.pipe = pipe
+    with pipe, suppress(EOFError, ConnectionError, Stopped):
         while True:
-            videos, team.cores_each = connection.recv()
+            _worker.cores, *videos = pipe.recv()
             for video in videos:
-                team.videos.put(video)
-    for ident in team.busy.copy():
-        # Ends the thread quietly at its next line of Python, running its `finally` clauses on the way.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(SystemExit))
-    deadline = time.monotonic() + STOP_SECONDS
-    for _ in threads:
-        team.videos.put(None)
-    for thread in threads:
-        thread.join(max(deadline - time.monotonic(), 0))
+                _worker.progress, _worker.next_look = 0.0, time.monotonic() + LOOK_SECONDS
+                pipe.send(_attempt(work, video, gpu))
 
 
-def _serve_alone(connection: Connection, work: Work, size: int, gpu: int | None) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and is the parent's to handle
-    _serve(connection, work, size, gpu)
+def _attempt(work: Work, video: Hashable, gpu: int | None) -> Exception | None:
+    """What went wrong. Other libraries' exceptions are rebuilt, because not all of them survive pickling."""
+    try:
+        work(video, gpu)
+    except (StairError, OSError) as error:
+        return error
+    except MemoryError as error:
+        return MemoryError(str(error))
+    except Exception as error:
+        cause = f"{video} failed with {error!r}."
+        return StairError(f"{cause} Please report this.") if gpu is None else OSError(f"GPU {gpu}: {cause}")
+    return None

@@ -1,9 +1,9 @@
-"""From a file to FFmpeg's frames and their times, with the checks that the file is a video and is whole."""
+"""From a file to FFmpeg's frames and a player's times, with the checks that the file is a video and is whole."""
 
 import itertools
+import math
 import stat
-import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,135 +12,152 @@ from av.container import InputContainer
 
 from stair_core.errors import StairError
 from stair_core.parallel.devices import cpu_count
-from stair_core.streams import MAX_SIDE
-from stair_core.video.timing import is_between_samples, resample
+from stair_core.parallel.pool import check_stop
+from stair_core.streams import MAX_SIDE, Span
+from stair_core.video import timing
+from stair_core.video.errors import REPLACE, VideoError, check_size
+from stair_core.video.packets import LIMITS, LONGEST_PAUSE, Packets, open_container
+from stair_core.video.pictures import ColourError
 
-REPLACE = "Download or copy it again, or remove it."
+Timed = tuple[av.VideoFrame, float]
+
+ALWAYS = (-math.inf, math.inf)
 SAMPLED_PACKETS = 32  # for the frame rate
-ABSURD_SECONDS = 7 * 24 * 3600  # writers that cannot seek leave a huge number in the header
+FAST_ENOUGH = 20  # frames/s; a video that opens slower is searched for a faster stretch
+LONGEST_HELD = 1000  # packets that wait while the key frame before a span is looked for
 THREADED_PIXELS = 640 * 480  # below this, threads cost more than they save
-# Without this limit, a few forged bytes make FFmpeg allocate gigabytes.
-_LIMITS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
-
-
-class VideoError(StairError):
-    """A video that cannot be read."""
-
-    @property
-    def lasting(self) -> bool:
-        """Whether the file's content is at fault, and not the system or the size that was asked for."""
-        return not isinstance(self, FrameSizeError) and not isinstance(self.__cause__, OSError)
-
-
-class FrameSizeError(VideoError):
-    """Frames over the size limit."""
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator["Decoder"]:
+def open_file(path: Path) -> Iterator["Decoder"]:
+    """Whatever goes wrong within the block is this video's fault, unless memory ran out."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise VideoError(f"{path} is not a regular file. Name a video file.")
         if not status.st_size:
             raise VideoError(f"{path} is empty. {REPLACE}")
-        with _open(path) as container:
+        with open_container(path) as container:
             yield Decoder(path, container)
-    except MemoryError:
+    except ColourError as error:
+        raise VideoError(f"{path} {error}") from None
+    except (MemoryError, StairError):
         raise
     except OSError as error:
         raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
-    except av.FFmpegError as error:
-        raise VideoError(f"{path} is not a video, or is cut off or damaged: {error.strerror}. {REPLACE}") from error
-
-
-def _open(path: Path, **options: str) -> InputContainer:
-    # Without `file:`, FFmpeg takes what precedes a colon in the name for a protocol.
-    return av.open(f"file:{path.absolute()}", options=_LIMITS | options, metadata_errors="replace")
+    except Exception as error:
+        cause = error.strerror if isinstance(error, av.FFmpegError) else repr(error)
+        raise VideoError(f"{path} is not a video, or is cut off or damaged: {cause}. {REPLACE}") from error
 
 
 class Decoder:
-    """The main video stream of an open file."""
+    """One pass over a file's frames."""
 
     def __init__(self, path: Path, container: InputContainer) -> None:
-        self.path, self._container = path, container
-        cover = av.stream.Disposition.attached_pic
-        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
-        if not streams:
-            content = "only sound" if container.streams.audio else "no pictures"
-            raise VideoError(f"{path} has no video stream: it holds {content}. Remove it.")
-        best = container.streams.best("video")
-        self.stream = next((stream for stream in streams if stream is best), streams[0])
-        self._configure()
-        # AVI stores decoding times only. The presentation times that FFmpeg makes up for it are out of order.
-        self._is_avi = container.format.name == "avi"
-        self._tick = float(self.stream.time_base or 0)
-        self._others_end = 0.0
-        packets = self._demux()
-        first = list(itertools.islice(packets, SAMPLED_PACKETS))
-        self._packets = itertools.chain(first, packets)
-        self._first_pts = min((p.pts for p in first if p.pts is not None and not p.is_discard), default=0)
-        self.fps = self._frame_rate(first)
-        self.seconds = self._stated_seconds()
-
-    def _configure(self) -> None:
-        codec = self.stream.codec_context
-        if codec is None:
-            raise VideoError(f"{self.path} uses a codec that PyAV cannot decode. Convert it to H.264.")
-        self.check_size(codec.height, codec.width)
-        codec.options = dict(_LIMITS)
+        self.path, self.packets = path, Packets(path, container)
+        self.seconds, stream = self.packets.seconds, self.packets.stream
+        if (codec := stream.codec_context) is None:
+            raise VideoError(f"{path} uses a codec that PyAV cannot decode. Convert it to H.264.")
+        check_size(path, codec.height, codec.width)
+        codec.options = dict(LIMITS)
         codec.thread_type = "AUTO"
         codec.thread_count = min(cpu_count(), 4) if codec.height * codec.width > THREADED_PIXELS else 1
+        self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        rest = iter(self.packets)
+        first = list(itertools.islice(rest, SAMPLED_PACKETS))
+        self._coming: Iterator[av.Packet] = itertools.chain(first, rest)
+        shown = (self.packets.stamp(packet) for packet in first if not packet.is_discard)
+        self._first_stamp = min((stamp for stamp in shown if stamp is not None), default=0)
+        self.opening = sorted({stamp for stamp in map(self.packets.stamp, first) if stamp is not None})
+        self.stated_rates = float(stream.guessed_rate or 0), float(stream.average_rate or 0)
+        self.fps = self._frame_rate()
 
-    def check_size(self, height: int, width: int) -> None:
-        if max(height, width) > MAX_SIDE:
-            raise FrameSizeError(
-                f"{self.path} gives frames of {width}x{height}, over the limit of {MAX_SIDE} pixels a side. "
-                "Crop it or scale it down."
-            )
+    def _frame_rate(self) -> float:
+        """The opening's, unless a later stretch is much faster, as in a recording that idles at first."""
+        (guessed, average), tick = self.stated_rates, self.packets.tick
+        if len(self.opening) < 3 or not tick:
+            return (0 if self.packets.is_bare else average) or guessed or 25.0  # FFmpeg gives bare streams 25
+        measured = timing.median_rate(self.opening, tick)
+        stated = timing.borne_out(self.stated_rates, measured)
+        fps, in_doubt = stated or measured, not stated and average > measured
+        if fps >= FAST_ENOUGH and not in_doubt:
+            return fps
+        stamps = self.packets.stamps()
+        if in_doubt and len(stamps) > 1:
+            mean = timing.mean_rate(stamps, tick)
+            fps = timing.borne_out([average], mean) or float(f"{mean:.4g}")
+        faster = timing.faster_stretch(stamps, tick, fps)
+        return fps if faster is None else timing.borne_out(self.stated_rates, faster) or faster
 
-    def _demux(self) -> Iterator[av.Packet]:
-        """The stream's packets. Other streams count too, since a container states the length of its longest."""
-        for packet in self._container.demux():
-            if packet.stream_index == self.stream.index:
-                if packet.size:
-                    yield packet
-            elif packet.pts is not None and packet.time_base:
-                end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
-                self._others_end = max(self._others_end, end)
+    def frames(self, rate: float | None = None, span: Span | None = None) -> Iterator[Timed]:
+        """Each frame once, or `rate` frames a second, with a player's time. A span's may have others around them.
 
-    def _frame_rate(self, packets: list[av.Packet]) -> float:
-        """A stated rate that the timestamps bear out. Headers also state field rates and mere clock rates."""
-        guessed, average = float(self.stream.guessed_rate or 0), float(self.stream.average_rate or 0)
-        stamps = sorted({stamp for packet in packets if (stamp := self._stamp(packet)) is not None})
-        if len(stamps) < 3 or not self._tick:
-            return average or guessed or 25.0
-        measured = 1 / (statistics.median(b - a for a, b in itertools.pairwise(stamps)) * self._tick)
-        return next((rate for rate in (guessed, average) if abs(rate / measured - 1) < 0.1), max(measured, average))
+        Raises VideoError at the end if some are lost.
+        """
+        if span is None:
+            decoded = self._decode(self._coming, rate)
+            first = next(decoded)
+            yield from self._paced(itertools.chain([first], decoded), first[1], rate)
+            return
+        with open_file(self.path) as other:
+            _, origin = next(other._decode(other._coming))
+            start, end = (time - self._start(origin) for time in span)  # after the first frame
+            sought = None
+            if start > 1 and not (self.packets.may_jump or self.packets.is_bare):
+                # A second early, since files are indexed by the order of decoding.
+                sought = other.packets.seek(self._first_stamp + round((start - 1) / self.packets.tick))
+            decoder = other if sought else self
+            elapsed, packets = self._from_key_frame(sought or self._coming, start)
+            decoded = decoder._decode(packets, rate, origin + elapsed, (origin + start, origin + end))
+            yield from self._paced(decoded, origin, rate)
 
-    def _stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
-        return item.dts if self._is_avi else item.pts
+    def _start(self, origin: float) -> float:
+        """When a player shows the first frame, which the file puts at `origin`: after 0 if the sound begins sooner."""
+        began = self.packets.container.start_time
+        start = 0.0 if began is None or self.packets.is_avi else round(origin - began / av.time_base, 5)
+        return start if 0 < start < (self.seconds or LONGEST_PAUSE) else 0.0
 
-    def _stated_seconds(self) -> float | None:
-        # FFmpeg shortens a cut AVI's duration to fit the file, but leaves its frame count.
-        seconds = self.stream.frames * self._tick if self._is_avi else (self._container.duration or 0) / av.time_base
-        return seconds if 0 < seconds < ABSURD_SECONDS else None
+    def _from_key_frame(self, packets: Iterator[av.Packet], seconds: float) -> tuple[float, Iterator[av.Packet]]:
+        """The packets from the last key frame within `seconds` of the first frame, and that key frame's time."""
+        held: list[av.Packet] = []
+        elapsed = 0.0
+        for index, packet in enumerate(packets):
+            check_stop()
+            time = self._elapsed(index, packet)
+            if packet.is_keyframe and time <= seconds:
+                held, elapsed = [], time
+            held.append(packet)
+            if time > seconds or len(held) > LONGEST_HELD:
+                break
+        return elapsed, itertools.chain(held, packets)
 
-    def frames(self, rate: float | None = None) -> Iterator[av.VideoFrame]:
-        """Each frame once, or `rate` frames a second. Raises VideoError at the end if some are lost."""
+    def _paced(self, decoded: Iterator[Timed], origin: float, rate: float | None) -> Iterator[Timed]:
+        """On a player's clock. At a rate, a span's frames fall on the same ticks as the whole video's."""
+        start, (frame, time) = self._start(origin), next(decoded)
         if rate is None:
-            return (frame for frame, _ in self._decode(self.fps))
-        return resample(self._decode(rate), self.fps, rate)
+            return ((frame, start + time - origin) for frame, time in itertools.chain([(frame, time)], decoded))
+        skipped = round((time - origin) * rate)
+        decoded = itertools.chain([(frame, origin + skipped / rate)], decoded)
+        frames = timing.resample(decoded, self.fps, rate, self._longest_pause)
+        return ((frame, start + index / rate) for index, frame in enumerate(frames, skipped))
 
-    def _decode(self, rate: float) -> Iterator[tuple[av.VideoFrame, float]]:
-        """Frames in the decoder's order, with times in seconds. Some that `resample` would drop are left out."""
-        codec = self.stream.codec_context
-        packets = faults = 0
+    @property
+    def _longest_pause(self) -> float:
+        """A step past the whole stated duration is no pause, but a wrong timestamp."""
+        return math.inf if self.packets.may_jump or not self.seconds else max(self.seconds, timing.NEW_CLOCK)
+
+    def _decode(
+        self, packets: Iterable[av.Packet], rate: float | None = None, time: float = 0.0, span: Span = ALWAYS
+    ) -> Iterator[Timed]:
+        """Frames in the decoder's order, with the file's times. Some that `resample` would drop are left out."""
+        codec, tick, rate = self.packets.stream.codec_context, self.packets.tick, rate or self.fps
+        count = faults = 0
         started = False  # a recording may begin between key frames
-        time, end = -1 / self.fps, None
-        for packet in itertools.chain(self._packets, [None]):
+        time, end = time - 1 / self.fps, None
+        for packet in itertools.chain(packets, [None]):
+            check_stop()
             if packet is not None:
-                packets += 1
+                count += 1
                 started |= packet.is_keyframe
                 # At 60 frames/s, a phone's every other frame is one that no other refers to.
                 codec.skip_frame = "NONREF" if self._will_be_dropped(packet, rate) else "DEFAULT"
@@ -149,38 +166,44 @@ class Decoder:
             except MemoryError:
                 raise
             except av.FFmpegError:
-                faults += started
+                faults += started and (end is not None or span is ALWAYS)
                 continue
             for frame in decoded:
-                stamp = self._stamp(frame)
-                time = time + 1 / self.fps if stamp is None else stamp * self._tick
-                end = max(end or 0, time + max(frame.duration * self._tick, 1 / rate))
+                stamp, previous = self.packets.stamp(frame), time
+                time = time + 1 / self.fps if stamp is None else stamp * tick
+                if end is not None and LONGEST_PAUSE < time - previous <= self._longest_pause:
+                    raise VideoError(f"{self.path} pauses for over the limit of an hour. Cut it at the pause.")
+                end = max(end or 0, time + max(frame.duration * tick, 1 / rate))
                 faults += frame.is_corrupt
                 yield frame, time
+            if time > span[1] + 1 / rate:
+                break
+        else:
+            self._check_end(end)
+        # A player hides a glitch or a torn last frame, and so do we.
+        lost = self.packets.lost(self.fps, span)
+        if faults + lost > 2 + count // 50:
+            cause = f"{faults + lost} of {count + lost} frames are missing or have errors"
+            raise VideoError(f"{self.path} is cut off or damaged: {cause}. {REPLACE}")
+
+    def _check_end(self, end: float | None) -> None:
         if end is None:
             cause = f"it is cut off, damaged, or over the limit of {MAX_SIDE}x{MAX_SIDE} pixels"
             raise VideoError(f"{self.path} has no frame that decodes: {cause}. {REPLACE}")
-        if self._is_cut_off(packets, end):
+        if self.packets.is_cut_off(end, self.fps):
             stated = f" of {self.seconds:.1f} s" if self.seconds else ""
             raise VideoError(f"{self.path} is cut off: only {end:.1f} s{stated} decode. {REPLACE}")
-        # A player hides a glitch or a torn last frame, and so do we.
-        if faults > 2 + packets // 50:
-            raise VideoError(f"{self.path} is cut off or damaged: {faults} of {packets} frames have errors. {REPLACE}")
 
     def _will_be_dropped(self, packet: av.Packet, rate: float) -> bool:
-        if self._is_avi or packet.pts is None or (packet.duration or 0) * self._tick > 1.5 / self.fps:
+        tick = self.packets.tick
+        if self.packets.is_avi or packet.pts is None or (packet.duration or 0) * tick > 1.5 / self.fps:
             return False
-        return is_between_samples((packet.pts - self._first_pts) * self._tick, self.fps, rate)
+        return timing.is_between_samples((packet.pts - self._first_stamp) * tick, self.fps, rate)
 
-    def _is_cut_off(self, packets: int, end: float) -> bool:
-        if packets < len(self.stream.index_entries) - 1:
-            return True
-        # MPEG streams state no length: FFmpeg estimates one, from timestamps that may jump.
-        estimated = av.format.Flags.ts_discont.value | av.format.Flags.no_timestamps.value
-        if self.seconds is None or self._container.format.flags & estimated:  # type: ignore[operator]
-            return False
-        if max(end, self._others_end) >= 0.99 * self.seconds - 2 / self.fps:
-            return False
-        # The header is wrong if the file's own index ends here too. FFmpeg indexes what it reads, so read just one.
-        with _open(self.path, probesize="32") as container:
-            return packets < 2 or all(len(stream.index_entries) != packets for stream in container.streams.video)
+    def lasts_over(self, seconds: float) -> bool:
+        """By the packets' times alone."""
+        return any(self._elapsed(index, packet) > seconds for index, packet in enumerate(self._coming))
+
+    def _elapsed(self, index: int, packet: av.Packet) -> float:
+        stamp = self.packets.stamp(packet)
+        return index / self.fps if stamp is None else (stamp - self._first_stamp) * self.packets.tick

@@ -8,8 +8,9 @@ import pytest
 
 from stair_core.errors import StairError
 from stair_core.files import atomic_write
-from stair_core.parallel.devices import Resources
-from stair_core.parallel.pool import cores_for_video, ordered_map, report_progress, run_jobs
+from stair_core.parallel import pool
+from stair_core.parallel.devices import Card, Resources
+from stair_core.parallel.pool import check_stop, cores_for_video, ordered_map, report_progress, run_jobs
 from tests.stair_core.parallel import job_work
 
 ONE_TEAM, TWO_TEAMS = Resources(workers=3), Resources(workers=5)
@@ -35,10 +36,10 @@ def test_each_gpu_gets_a_process_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "raised"),
-    [(OSError(errno.ENOSPC, "full"), OSError), (KeyError("bug"), RuntimeError), (MemoryError(), MemoryError)],
+    ("error", "raised", "gpus"),
+    [(OSError(errno.ENOSPC, "full"), OSError, ()), (KeyError("bug"), OSError, (0,)), (MemoryError(), MemoryError, ())],
 )
-def test_other_errors_stop_everything_and_leave_no_temporary_file(tmp_path, error, raised):
+def test_faults_of_the_machine_stop_everything_and_leave_no_temporary_file(tmp_path, error, raised, gpus):
     writing = threading.Event()
 
     def work(video, gpu):
@@ -48,11 +49,29 @@ def test_other_errors_stop_everything_and_leave_no_temporary_file(tmp_path, erro
         with atomic_write(video):
             writing.set()
             while True:
+                check_stop()
                 time.sleep(0.01)
 
     with pytest.raises(raised):
-        run_jobs(work, [tmp_path / str(index) for index in range(50)], ONE_TEAM, "Work")
+        run_jobs(work, [tmp_path / str(index) for index in range(50)], Resources(gpus, workers=3), "Work")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_unforeseen_error_costs_only_its_video():
+    failures = run_jobs(lambda number, gpu: 1 / number, range(-3, 4), ONE_TEAM, "Work")
+    assert list(failures) == [0] and "ZeroDivisionError" in failures[0]
+
+
+def test_ranks_are_processes(tmp_path):
+    videos = [tmp_path / str(index) for index in range(4)]
+    run_jobs(job_work.note, videos, Resources(ranks=2, workers=1), "Work")
+    assert len({video.read_text().split()[1] for video in videos} - {str(os.getpid())}) == 2
+
+
+@pytest.mark.parametrize(("gigabytes", "teams"), [(2, 1), (11, 3), (80, 8)])
+def test_a_card_gets_no_more_processes_than_fit(monkeypatch, gigabytes, teams):
+    monkeypatch.setattr(pool, "card", lambda gpu: Card("card", gigabytes << 30, (6, 1)))
+    assert pool.teams_for(64, Resources(gpus=(4, 6))) == [4, 6] * teams
 
 
 def test_a_dead_worker_is_reported_with_its_videos(tmp_path):
