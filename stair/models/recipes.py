@@ -81,6 +81,7 @@ class MotionRecipe(FinetuneRecipe):
 
     width: int = within(1, 256)  # channels of the first layer
     dropout: float = within(0, 0.99)
+    one_mover: bool = False  # whether the window follows what moves most, or all that moves
 
     def build(self, n_classes: int) -> Any:
         from stair.models.motion_net import MotionNet
@@ -90,7 +91,7 @@ class MotionRecipe(FinetuneRecipe):
     @property
     def input(self) -> MotionClip:
         stream = SteadyFlow(frames=self.frame_spec, bound=self.short_side / 8, quality=95)
-        return MotionClip(stream, self.frames, self.frame_step)
+        return MotionClip(stream, self.frames, self.frame_step, self.one_mover)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         # Sideways speed varies most: it depends on where the camera stands, which vertical speed does not.
@@ -132,6 +133,7 @@ MOTION = MotionRecipe(
     name="motion",
     width=16,
     dropout=0.3,
+    one_mover=True,
     frames=32,
     short_side=128,
     size=32,

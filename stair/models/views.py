@@ -15,6 +15,7 @@ from stair_core.loading.views import Input, View
 SPACING = 4  # pixels between the vectors that the window is found from
 STEADINESS = 4.0  # fields over which the window's path is smoothed
 SMALLEST_WINDOW = 0.4  # of the frame's short side
+APART = 0.2  # of the frame's short side: the gap from which two things that move are two people, not two limbs
 SPEED_UNIT = 1 / 96  # of the window, a field
 LEVELS = 16  # of a pixel, for 1 in the network's input
 
@@ -27,10 +28,31 @@ class Track(NamedTuple):
     side: float
 
 
-def follow_motion(fields: NDArray[np.float32]) -> Track:
-    """The window on what moves in (T, 2, H, W). Without any motion it rests in the middle."""
+def strongest_mover(energy: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """The places (H, W) that are nearer to what moves most than to anything that moves apart from it."""
+    moving = cv2.GaussianBlur(energy, (0, 0), 1)
+    moving = np.maximum(moving - np.median(moving), 0)
+    reach = 1 + 2 * round(APART * min(energy.shape) / 2)
+    joined = cv2.dilate((moving > 0.1 * moving.max()).astype(np.uint8), np.ones((reach, reach), np.uint8))
+    count, movers = cv2.connectedComponents(joined)
+    if count <= 2:  # the background is one of them
+        return np.ones(energy.shape, bool)
+    chosen = movers == 1 + np.bincount(movers.ravel(), moving.ravel())[1:].argmax()
+    ours, others = (
+        cv2.distanceTransform((~m).astype(np.uint8), cv2.DIST_L2, 3) for m in (chosen, (movers > 0) ^ chosen)
+    )
+    return ours < others
+
+
+def follow_motion(fields: NDArray[np.float32], one_mover: bool = True) -> Track:
+    """The window on what moves in (T, 2, H, W). Without any motion it rests in the middle.
+
+    Without `one_mover`, the window lies between two people who are far apart, and shows neither.
+    """
     energy = np.square(fields).sum(axis=1)
     energy = np.minimum(energy, np.percentile(energy, 99.5))  # a few wild vectors would draw the window to them
+    if one_mover:
+        energy *= strongest_mover(energy.sum(axis=0))
     time = np.arange(len(fields))
     # The constant keeps the window where the action was, or will be, while it pauses.
     nearness = np.exp(-0.5 * ((time[:, None] - time) / STEADINESS) ** 2) + 0.02
@@ -56,6 +78,7 @@ class MotionClip(Input):
     """
 
     stream: SteadyFlow
+    one_mover: bool = True
 
     @property
     def mirror_signs(self) -> NDArray[np.float32]:
@@ -78,7 +101,9 @@ class MotionClip(Input):
     def _vectors(self, source: Source, indices: NDArray[np.intp], view: View, size: int) -> NDArray[np.float32]:
         """(T, 2, size, size), in SPEED_UNIT: so the same near the camera and far from it."""
         fields, box, bound = source.flow(indices), view.box, self.stream.bound
-        track = follow_motion(dequantise(np.stack([field[:, ::SPACING, ::SPACING] for field in fields]), bound))
+        track = follow_motion(
+            dequantise(np.stack([field[:, ::SPACING, ::SPACING] for field in fields]), bound), self.one_mover
+        )
         side = SPACING * track.side
         height, width = box.height * side, box.width * side * (-1 if view.flip else 1)
         levels = np.empty((len(fields), 2, size, size), np.uint8)
