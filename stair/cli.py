@@ -6,6 +6,7 @@ import gc
 import click
 
 from stair.commands import Commands
+from stair_core.allocator import keep_freed_memory
 from stair_core.errors import exit_on_error
 
 
@@ -20,6 +21,7 @@ def stair() -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     atexit.register(gc.freeze)  # or Python spends 0.4 s of its exit collecting the objects of Numba and Chainer
     with exit_on_error():
         stair(prog_name="stair")

@@ -4,17 +4,16 @@ import math
 
 import chainer
 from chainer import Variable
-from numpy.typing import NDArray
 
 from resnet3d.model import HE
 from stair_core import nn
 
 
-class MotionNet(chainer.Chain):
-    """Motion clips (N, T, size, size, 3) to logits. A unit of the last convolution sees 15 fields."""
+class MotionNet(nn.Model):
+    """Motion clips (N, 3, T, size, size) to logits. A unit of the last convolution sees 15 fields."""
 
     def __init__(self, n_classes: int, size: int, width: int, dropout: float) -> None:
-        super().__init__()
+        super().__init__(shape=(3, "T", size, size))
         with self.init_scope():
             self.conv1 = nn.ConvBN(3, width, 3, stride=(1, 2, 2), pad=1, relu=True, initialW=HE)
             self.conv2 = nn.ConvBN(width, 2 * width, 3, stride=(1, 2, 2), pad=1, relu=True, initialW=HE)
@@ -26,7 +25,8 @@ class MotionNet(chainer.Chain):
             self.dropout = nn.Dropout(dropout, salt=1)
             self.fc = nn.Linear(6 * width, n_classes, initialW=chainer.initializers.Normal(0.01))
 
-    def forward(self, x: Variable, keys: NDArray | None = None) -> Variable:
-        h = self.conv3(self.conv2(self.conv1(x)))
-        h = self.pool(self.conv5(self.conv4(h)))
-        return self.fc(self.dropout(nn.global_mean(h), keys))
+    def activations(self, h: Variable) -> nn.Activations:
+        for name in ("conv1", "conv2", "conv3", "conv4", "conv5"):
+            yield name, (h := self[name](h))
+        yield "pool5", (h := nn.global_mean(self.pool(h)))
+        yield "fc", self.fc(self.dropout(h))
