@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from stair.commands.options import FOLDER, cache_option, resource_options
+from stair.commands.options import FOLDER, OUT_FOLDER, cache_option, resource_options
 from stair_core.parallel.devices import Resources
 
 
@@ -13,22 +13,31 @@ from stair_core.parallel.devices import Resources
 @click.argument("data", type=FOLDER, required=False)
 @click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
 @click.option("--split", type=click.IntRange(min=1), help="Which split. [default: the run's own; of other data, 1]")
+@click.option("--out", type=OUT_FOLDER, help="Folder for the results. [default: one in RUN/evaluations]")
 @cache_option
 @resource_options
 def evaluate(
-    run: Path, data: Path | None, lists: Path | None, split: int | None, cache: Path | None, resources: Resources
+    run: Path,
+    data: Path | None,
+    lists: Path | None,
+    split: int | None,
+    out: Path | None,
+    cache: Path | None,
+    resources: Resources,
 ) -> None:
-    """Score a run's model with the paper's test protocol.
+    """Score a run's model, and show what it gets wrong.
 
-    Without DATA, on the videos that the run was validated on. Results on any other videos go to RUN/evaluations.
+    Without DATA, on the videos that the run was validated on. The run's own results are never changed.
     """
-    from stair.results.summary import summary
-    from stair.training.evaluate import evaluate_run
+    from stair.report.review import review, write_review
+    from stair.training.evaluate import EvaluateOptions, evaluate_run
     from stair_core.cache.store import Cache
     from stair_core.parallel.world import join
     from stair_core.runs.folder import Run
 
-    with join(resources) as world:
-        results = evaluate_run(Run(run), data, lists, split, Cache(cache), world)
+    options = EvaluateOptions(Run(run), data, lists, split, out)
+    with join(resources) as world, evaluate_run(options, Cache(cache), world) as (results, kept):
         if world.is_root:
-            click.echo(summary(results))
+            if kept:
+                write_review(options.run, results)
+            click.echo(review(options.run, results, files=kept))

@@ -4,18 +4,20 @@ import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER
 
-PARTS = ("figure6", "figure7", "table2", "table4", "table5", "table6", "page")
+PARTS = ("figure6", "figure7", "table2", "table4", "table5", "table6", "other_models", "page")
 
 
 @click.command()
 @click.argument("runs_dir", type=FOLDER)
 @click.option("--out", type=OUT_FOLDER, help="Folder for the report. [default: RUNS_DIR/report]")
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Write just this part; may be repeated.")
-def report(runs_dir: Path, out: Path | None, only: tuple[str, ...]) -> None:
+@click.option("--frames", is_flag=True, help="Put frames of misjudged videos into the page. Mind who may see them.")
+def report(runs_dir: Path, out: Path | None, only: tuple[str, ...], frames: bool) -> None:
     """Set the runs under RUNS_DIR against the paper.
 
-    Writes Figures 6 and 7, Tables 2, 4, 5 and 6, and index.html with those and an error analysis. Prints the tables.
+    Writes Figures 6 and 7, Tables 2, 4, 5 and 6, a table of other models, and index.html with those and an error
+    analysis. Prints the tables.
     """
     from stair.report import write_report
 
-    click.echo(write_report(runs_dir, out, only), nl=False)
+    click.echo(write_report(runs_dir, out, only, frames), nl=False)

@@ -5,7 +5,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
-from stair.results.reading import DatasetResults, Experiment
+from stair.results.experiments import Experiment
+from stair.results.reading import DatasetResults
 from stair_core.errors import StairError
 from stair_core.runs.scores import Scores
 
@@ -18,7 +19,7 @@ def confusion_matrix(data: DatasetResults, model: str | None = None) -> Figure:
     if not candidates:
         raise StairError(f"{data.title} has no finished run of {model or 'any model'}.")
     experiment = max(candidates, key=Experiment.percent)
-    return draw_confusion(experiment.scores, f"{experiment.title}\n{label(data.title)}")
+    return draw_confusion(experiment.scores, f"{label(experiment.title)}\n{label(data.title)}")
 
 
 @styled()
@@ -63,9 +64,11 @@ def accuracies(data: DatasetResults) -> Figure:
     for row, experiment in enumerate(scored):
         axes.plot(experiment.percent("interval"), (row, row), color=COLOURS[0])
         (legend["measured, with 95% interval"],) = axes.plot(experiment.percent(), row, "o", color=COLOURS[0])
-        if experiment.target is not None:
+        if experiment.published and experiment.target is not None:
+            if experiment.published.level == "clip_top1":
+                (legend["measured per clip, as published"],) = axes.plot(experiment.percent("clip_top1"), row, "x")
             (legend["published"],) = axes.plot(experiment.target, row, linestyle="none", **PUBLISHED)
-    names = [experiment.title + " (not comparable)" * bool(experiment.not_comparable) for experiment in scored]
+    names = [label(e.title) + " (not comparable)" * bool(e.published and e.not_comparable) for e in scored]
     axes.set_yticks(range(len(scored)), names)
     axes.set(ylim=(len(scored) - 0.5, -0.6), xlabel="Top-1 accuracy per video (%)")
     axes.set_title(label(data.title))

@@ -15,7 +15,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
-from stair.results.reading import DatasetResults, Experiment
+from stair.results.experiments import Experiment
+from stair.results.reading import DatasetResults
 from stair_core.errors import StairError
 from stair_core.runs.folder import Run, find_runs
 from stair_core.text import printable
@@ -109,7 +110,7 @@ def _named_logs(folders: list[Path]) -> dict[str, Log]:
     runs: dict[Path, Run] = {}
     for folder in folders:
         # A fusion is not trained by epochs.
-        found = [run for run in find_runs(folder.resolve()) if "epochs" in run.record()["recipe"]]
+        found = [run for run in find_runs(folder.resolve()) if not run.record().parts]
         if not found:
             raise StairError(f"{folder} holds no training run. Give a folder that `stair train` wrote into.")
         runs |= {run.folder: run for run in found}
@@ -121,7 +122,8 @@ def _logs(experiment: Experiment | None) -> list[Log]:
     """The logs of the finished runs; failing those, the longest so far."""
     if experiment is None:
         return []
-    logs: list[Log] = [outcome.run.log() for outcome in experiment.finished or experiment.unfinished]
+    # The log of a run that is being extended is ahead of its results.
+    logs: list[Log] = [o.run.log()[: o.record.recipe["epochs"]] for o in experiment.finished or experiment.unfinished]
     return [log for log in (logs if experiment.finished else [max(logs, key=len)]) if log]
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from stair_core.errors import UsageError
-from stair_core.files import write_file
+from stair_core.files import Outputs
 from stair_core.text import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -79,4 +79,4 @@ def figure_format(path: Path) -> str:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write `figure` in the format that the suffix of `path` names."""
-    write_file(path, render(figure, figure_format(path)))
+    Outputs(path.parent).write(path, render(figure, figure_format(path)))

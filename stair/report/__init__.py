@@ -1,7 +1,6 @@
 """`stair report`: the paper's figures and tables from a folder of runs, and a page with the error analysis."""
 
 import re
-import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -12,34 +11,48 @@ from stair.figures.curves import figure6, figure7
 from stair.figures.style import render
 from stair.report.page import render_page
 from stair.results.reading import DatasetResults, read_results
-from stair.tables.errors import error_tables
+from stair.tables.errors import ERROR_TABLES, error_tables
 from stair.tables.paper import TABLES
 from stair.tables.table import Table
-from stair_core.files import write_file
+from stair_core.console import say
+from stair_core.files import Outputs
+
+PAGE_TITLE = b"<title>STAIR Actions: measured and published results</title>"
 
 
-def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] = ()) -> str:
-    """Write the parts named in `only`, or all, to `out` or runs_dir/report. Returns the tables as Markdown."""
+def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] = (), frames: bool = False) -> str:
+    """Write the parts named in `only`, or all, to `out` or runs_dir/report. Returns the tables as Markdown.
+
+    With `frames`, the page shows frames of videos that the models got wrong.
+    """
     results, out = read_results(runs_dir), out or runs_dir / "report"
     wanted = set(only) or {"figure6", "figure7", *TABLES, "page"}
     tables = [table(results) for name, table in TABLES.items() if name in wanted]
-    for table in tables:
-        _write_table(out, table)
+    files = {path: content for table in tables for path, content in _table_files(out, table).items()}
     pictures = []
     for data, folder in zip(results, _folders(out, results), strict=True):
         pngs = {}
         for name, figure in _figures(data, wanted):
-            pngs[name] = render(figure, "png")
+            files[folder / f"{name}.png"] = pngs[name] = render(figure, "png")
             figure.set_layout_engine(None)  # it is laid out now, and doing so again takes as long as drawing
-            write_file(folder / f"{name}.png", pngs[name])
-            write_file(folder / f"{name}.pdf", render(figure, "pdf"))
+            files[folder / f"{name}.pdf"] = render(figure, "pdf")
         pictures.append(pngs)
         for table in error_tables(data) if "page" in wanted else ():
-            _write_table(folder, table)
+            files |= _table_files(folder, table)
+    page = out / "index.html"
     if "page" in wanted:
-        write_file(out / "index.html", render_page(runs_dir, results, pictures).encode())
-    print(f"Wrote {out / 'index.html' if 'page' in wanted else out}", file=sys.stderr)
-    return "\n".join(table.markdown() for table in tables)
+        files[page] = render_page(runs_dir, results, pictures, frames).encode()
+
+    outputs = Outputs(out)
+    if not outputs.ledger.exists() and page.is_file() and PAGE_TITLE in page.read_bytes():
+        # Version 0.1 wrote this report, and kept no ledger.
+        names = {"figure6", "figure7", "confusion", *TABLES, *(table.__name__ for table in ERROR_TABLES)}
+        outputs.adopt(page, *(path for path in out.rglob("*") if path.stem in names))
+    outputs.check(*files)
+    for path, content in files.items():
+        outputs.write(path, content)
+    say(f"Wrote {page if 'page' in wanted else out}")
+    return "\n".join(table.markdown() for table in tables if table.rows or only)
 
 
 def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
@@ -57,7 +70,6 @@ def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figu
         yield "confusion", confusion_matrix(data)
 
 
-def _write_table(folder: Path, table: Table) -> None:
-    table.save_csv(folder / f"{table.name}.csv")
-    write_file(folder / f"{table.name}.md", table.markdown().encode())
-    write_file(folder / f"{table.name}.tex", table.latex().encode())
+def _table_files(folder: Path, table: Table) -> dict[Path, bytes]:
+    contents = {"csv": table.csv_bytes(), "md": table.markdown().encode(), "tex": table.latex().encode()}
+    return {folder / f"{table.name}.{suffix}": content for suffix, content in contents.items()}

@@ -33,12 +33,12 @@ class Example:
         return f"{self.true} taken for {self.predicted} by {self.model} ({self.probability:.0%}): {self.video}"
 
 
-def examples(data: DatasetResults) -> list[Example]:
+def examples(data: DatasetResults, frames: bool = True) -> list[Example]:
     """For each of the most confused pairs, the mistake that a model was surest of."""
-    return [_example(data, true, predicted) for true, predicted in most_confused(data)]
+    return [_example(data, true, predicted, frames) for true, predicted in most_confused(data)]
 
 
-def _example(data: DatasetResults, true: int, predicted: int) -> Example:
+def _example(data: DatasetResults, true: int, predicted: int, frames: bool) -> Example:
     mistakes = []
     for experiment in data.scored:
         for outcome in experiment.finished:
@@ -48,7 +48,7 @@ def _example(data: DatasetResults, true: int, predicted: int) -> Example:
                 video, probability = scores.ids[index], float(scores.probabilities[index, predicted])
                 mistakes.append((Example(*names, video, experiment.title, probability), outcome.path(video)))
     mistakes.sort(key=lambda mistake: -mistake[0].probability)
-    for example, path in mistakes[:TRIES]:
+    for example, path in mistakes[:TRIES] if frames else ():
         with suppress(StairError, OSError):
             return replace(example, strip=_strip(path))
     return mistakes[0][0]

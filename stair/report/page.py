@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from fontTools import subset
@@ -11,17 +12,21 @@ from markupsafe import Markup
 
 from stair.figures.style import JAPANESE_FONT
 from stair.report.examples import examples
+from stair.results.comparability import deviations
 from stair.results.reading import DatasetResults
+from stair.results.summary import norm_views_text
 from stair.tables.errors import error_tables
 from stair.tables.paper import TABLES
-from stair_core.runs.folder import find_runs
+from stair_core.runs.folder import Run, find_runs
 from stair_core.text import printable
 
 FIRST_CJK = "\u2e80"
 
 
-def render_page(runs_dir: Path, results: Sequence[DatasetResults], pictures: Sequence[Mapping[str, bytes]]) -> str:
-    """`pictures` has each dataset's figures as PNG, by name."""
+def render_page(
+    runs_dir: Path, results: Sequence[DatasetResults], pictures: Sequence[Mapping[str, bytes]], frames: bool
+) -> str:
+    """`pictures` has each dataset's figures as PNG, by name. With `frames`, the page shows frames of the videos."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -32,16 +37,26 @@ def render_page(runs_dir: Path, results: Sequence[DatasetResults], pictures: Seq
     )
     environment.filters["base64"] = _base64
     sections = [
-        {"data": data, "pictures": figures, "examples": examples(data), "tables": error_tables(data)}
+        {"data": data, "pictures": figures, "examples": examples(data, frames), "tables": error_tables(data)}
         for data, figures in zip(results, pictures, strict=True)
     ]
-    runs = [
-        (run.folder.relative_to(runs_dir), run.record(), run.metrics() if run.finished else None, len(run.log()))
-        for run in find_runs(runs_dir)
-    ]
+    runs = [_described(run, runs_dir) for run in find_runs(runs_dir)]
     tables = [table(results) for table in TABLES.values()]
-    body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs)
+    body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs, frames=frames)
     return environment.get_template("page.html").render(body=Markup(body), font=_font_for(body))
+
+
+def _described(run: Run, runs_dir: Path) -> dict[str, Any]:
+    record = run.record()
+    return {
+        "folder": str(run.folder.relative_to(runs_dir)),
+        "record": record,
+        "metrics": run.metrics() if run.finished else None,
+        "epochs": len(run.log()),
+        "norm_views": norm_views_text(*(views for network in record.networks for views in network.norm_views)),
+        "deviations": deviations(run),
+        "plateau": any(network.recipe.get("patience") is not None for network in record.networks),
+    }
 
 
 def _base64(content: bytes) -> Markup:

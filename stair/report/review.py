@@ -1,13 +1,17 @@
-"""What a fine-tuned model gets right and wrong: as text, and as a figure and a list in its run folder."""
+"""What a model gets right and wrong: as text, and as a figure and a list beside its scores."""
+
+import statistics
 
 import numpy as np
 from tabulate import tabulate
 
 from stair.figures.comparison import MOST_WITH_COUNTS, draw_confusion
-from stair.figures.style import label, save_figure
-from stair.results.summary import accuracy_text
+from stair.figures.style import label, render
+from stair.results.summary import summary
 from stair.tables.table import Column, Row, Table
-from stair_core.files import atomic_write
+from stair_core.console import say
+from stair_core.errors import StairError
+from stair_core.files import Outputs
 from stair_core.runs.folder import Run
 from stair_core.runs.scores import Scores
 from stair_core.text import printable
@@ -16,34 +20,43 @@ FIGURE, MISTAKES = "confusion.png", "mistakes.csv"
 SHOWN_MISTAKES = 10
 
 
-def write_review(run: Run) -> None:
-    scores = run.scores()
-    save_figure(draw_confusion(scores, label(run.folder.resolve().name)), run.folder / FIGURE)
-    with atomic_write(run.folder / MISTAKES) as file:
-        file.write(mistakes(scores).csv().encode())
+def write_review(run: Run, results: Run | None = None) -> None:
+    """`results` is the folder of an evaluation of the run, in place of its own. A user's file in the way is kept."""
+    results = results or run
+    scores, outputs = results.scores(), Outputs(results.folder)
+    figure, table = results.folder / FIGURE, results.folder / MISTAKES
+    listed = mistakes(scores).csv_bytes()
+    if not outputs.ledger.exists() and table.is_file() and table.read_bytes().startswith(b"Video,True class,Taken"):
+        outputs.adopt(figure, table)  # version 0.1 wrote them, and kept no ledger
+    picture = render(draw_confusion(scores, label(run.folder.resolve().name)), "png")
+    for path, content in ((figure, picture), (table, listed)):
+        try:
+            outputs.write(path, content)
+        except StairError as error:
+            say(f"Not written: {error}")
 
 
-def review(run: Run) -> str:
-    metrics, scores = run.metrics(), run.scores()
-    videos = metrics["videos"]
-    recalls = [own["top1"] for own in metrics["per_class"].values() if own["videos"]]
-    lines = [
-        f"{int(scores.correct.sum())} of {videos['scored']} validation videos are right: {accuracy_text(metrics)}",
-        f"  mean over the classes {np.mean(recalls):.1%}; motion alone {metrics['motion']['video_top1']:.1%}; "
-        f"appearance alone {metrics['appearance']['video_top1']:.1%}",
+def review(run: Run, results: Run | None = None, files: bool = True) -> str:
+    """With `files`, it ends by naming those that were written."""
+    results = results or run
+    scores = results.scores()
+    recalls = [own.top1 for own in results.metrics().per_class.values() if own.top1 is not None]
+    parts = [
+        summary(run, results),
+        f"{int(scores.correct.sum())} of {len(scores.ids)} validation videos are right. "
+        f"The mean over the classes is {statistics.fmean(recalls):.1%}.",
+        _by_class(scores),
     ]
-    if unread := videos["listed"] - videos["scored"]:
-        lines.append(f"  {unread} more could not be read.")
-    if videos["seen_in_training"]:
-        lines.append(f"  {videos['seen_in_training']} of them are also training videos, so the accuracy is too high.")
-    if len(scores.classes) <= MOST_WITH_COUNTS:
-        lines += ["", "Confusion matrix (rows are true classes, columns the model's answers):", _confusion(scores)]
     columns, texts = mistakes(scores).layout()
     if texts:
         table = tabulate(texts[:SHOWN_MISTAKES], [column.name for column in columns], disable_numparse=True)
-        lines += ["", "Worst mistakes:", table]
-    files = {"Model": run.model_path, "Figure": run.folder / FIGURE, "All mistakes": run.folder / MISTAKES}
-    return "\n".join([*lines, "", *(f"{name}: {printable(str(path))}" for name, path in files.items())])
+        parts.append(f"Worst mistakes:\n{table}")
+    if files:
+        paths = {"Model": run.model_path, "Scores": results.scores_path()}
+        written = {"Figure": results.folder / FIGURE, "All mistakes": results.folder / MISTAKES}
+        paths |= {name: path for name, path in written.items() if Outputs(results.folder).wrote(path)}
+        parts.append("\n".join(f"{name}: {printable(str(path))}" for name, path in paths.items()))
+    return "\n\n".join(parts)
 
 
 def mistakes(scores: Scores) -> Table:
@@ -56,11 +69,19 @@ def mistakes(scores: Scores) -> Table:
     return Table("mistakes", "Mistakes", columns, rows)
 
 
-def _confusion(scores: Scores) -> str:
-    """Columns go by number, since names would make them too wide."""
+def _by_class(scores: Scores) -> str:
+    """Each class's precision and recall, after its row of the confusion matrix if that fits on a line."""
+
+    def share(part: int, whole: int) -> str:
+        return f"{part / whole:.1%}" if whole else "-"
+
+    counts = scores.confusion()
+    shown = len(counts) if len(counts) <= MOST_WITH_COUNTS else 0
     rows = [
-        [i, printable(name), *row]
-        for i, (name, row) in enumerate(zip(scores.classes, scores.confusion(), strict=True), 1)
+        [i + 1, printable(name), *row[:shown], share(row[i], counts[:, i].sum()), share(row[i], row.sum())]
+        for i, (name, row) in enumerate(zip(scores.classes, counts, strict=True))
     ]
-    headers = ["", "", *(str(row[0]) for row in rows)]
-    return tabulate(rows, headers, "plain", disable_numparse=[1])
+    # Columns go by number, since names would make them too wide.
+    headers = ["", "", *map(str, range(1, shown + 1)), "Precision", "Recall"]
+    table = tabulate(rows, headers, "plain", disable_numparse=True, colalign=["right", "left", *["right"] * (shown + 2)])
+    return f"Confusion matrix (rows are true classes, columns the model's answers):\n{table}" if shown else table

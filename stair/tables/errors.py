@@ -65,7 +65,7 @@ def fusion_test(data: DatasetResults) -> Table:
         for outcome in experiment.finished:
             svm, average = outcome.scores.correct, averages[outcome.run].scores.correct
             wins, losses = int((svm & ~average).sum()), int((average & ~svm).sum())
-            run: list[Cell] = [experiment.recipe, outcome.split, outcome.record["recipe"]["seed"], len(svm)]
+            run: list[Cell] = [experiment.recipe, outcome.split, outcome.seeds[0], len(svm)]
             rows.append(Row([*run, wins, losses, _percent(wins - losses, len(svm)), mcnemar(wins, losses)]))
     counts = [Column(name, "d") for name in ("Split", "Seed", "Videos", "Only SVM right", "Only average right")]
     columns = [Column("Recipe"), *counts, Column("SVM minus average", "+z.1f"), Column("p", ".2g")]
@@ -84,13 +84,15 @@ def accuracy_among(scores: Scores, labels: Sequence[int], choices: Sequence[int]
     return _percent((predictions == scores.labels[videos]).sum(), videos.sum())
 
 
+ERROR_TABLES = per_group, hard_groups, fusion_test, confused_pairs, per_class
+
+
 def error_tables(data: DatasetResults) -> list[Table]:
-    tables = (per_group, hard_groups, fusion_test, confused_pairs, per_class) if data.scored else ()
-    return [table(data) for table in tables]
+    return [table(data) for table in ERROR_TABLES] if data.scored else []
 
 
 def _classes(data: DatasetResults) -> Sequence[str]:
-    return data.experiments[0].first.record["dataset"]["classes"]
+    return data.experiments[0].first.record.dataset.classes
 
 
 def _title(subject: str, data: DatasetResults) -> str:

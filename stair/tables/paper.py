@@ -1,18 +1,23 @@
-"""The paper's Tables 2, 4, 5 and 6, with measured values beside the published ones."""
+"""The paper's Tables 2, 4, 5 and 6, with measured values beside the published ones; and a table of the rest."""
 
 from collections.abc import Iterator, Sequence
 
-from stair.results.published import DATASETS
-from stair.results.reading import DatasetResults, Experiment, model_title
+from stair.results.comparability import cautions
+from stair.results.experiments import Experiment
+from stair.results.published import DATASETS, MODELS, TABLE_MODELS
+from stair.results.reading import DatasetResults
+from stair.results.summary import norm_views_text
 from stair.tables.table import Cell, Column, Row, Table
 
 NOT_RUN, NOT_COMPARABLE = "not run", "not comparable"
-ACCURACY_COLUMNS = [
-    *(Column("Data"), Column("Model"), Column("Published", ".1f"), Column("Source")),
+MEASURED_COLUMNS = [
     *(Column("Measured", ".1f"), Column("SD over seeds", ".1f"), Column("95% interval", ".1f", interval=True)),
-    Column("Difference", "+z.1f"),
+    *(Column("Chance", ".1f"), Column("Commonest class", ".1f")),
 ]
-CLIP_COLUMNS = [Column("Per clip", ".1f"), Column("Difference per clip", "+z.1f")]
+ACCURACY_COLUMNS = [
+    *(Column("Data"), Column("Model"), Column("Published", ".1f"), Column("Source"), *MEASURED_COLUMNS),
+    *(Column("Difference", "+z.1f"), Column("Per clip", ".1f"), Column("Difference per clip", "+z.1f")),
+]
 RUNS_COLUMN = Column("Runs")
 
 
@@ -23,32 +28,32 @@ def table2(results: Sequence[DatasetResults]) -> Table:
 
 
 def table4(results: Sequence[DatasetResults]) -> Table:
-    models = {model: model_title(model) for model in ("spatial", "temporal", "average", "svm")}
-    return _accuracy_table("table4", "Table 4. Two-stream CNN", results, models)
+    return _accuracy_table("table4", "Table 4. Two-stream CNN", _with_unrun(results))
 
 
 def table5(results: Sequence[DatasetResults]) -> Table:
-    lengths = ["resnet3d-16", "resnet3d-30", "resnet3d-60"]
-    lengths += [e.model for data in results for e in data.experiments if e.model.startswith("resnet3d-")]
     # The paper has this table for its own dataset only.
     datasets = [data for data in _with_unrun(results) if data.experiments or data.source is DATASETS["stair"]]
-    rows = [
-        Row([*cells, *_clip_cells(experiment), _runs(experiment)], notes)
-        for data in datasets
-        for model in dict.fromkeys(lengths)
-        if model in lengths[:3] or data.of(model)
-        for experiment, cells, notes in _accuracies(data, model, model_title(model))
-    ]
-    title = "Table 5. 3D ResNet by clip length: top-1 accuracy per video, and per clip (%)"
-    return Table("table5", title, [*ACCURACY_COLUMNS, *CLIP_COLUMNS, RUNS_COLUMN], rows)
+    return _accuracy_table("table5", "Table 5. 3D ResNet by clip length", datasets, per_clip=True)
 
 
 def table6(results: Sequence[DatasetResults]) -> Table:
-    models = {"lrcn": "LRCN", "svm": "Two-stream (SVM fusion)", "resnet3d-30": model_title("resnet3d-30")}
-    return _accuracy_table("table6", "Table 6. The three models", results, models)
+    return _accuracy_table("table6", "Table 6. The three models", _with_unrun(results))
 
 
-TABLES = {table.__name__: table for table in (table2, table4, table5, table6)}
+def other_models(results: Sequence[DatasetResults]) -> Table:
+    """Those that have no row in the paper's tables."""
+    rows = [
+        Row([data.title, experiment.title, *_measured(experiment), _runs(experiment)], _cautions(experiment))
+        for data in results
+        for experiment in data.experiments
+        if experiment.model not in MODELS
+    ]
+    columns = [Column("Data"), Column("Model"), *MEASURED_COLUMNS, RUNS_COLUMN]
+    return Table("other_models", "Other models: top-1 accuracy per video (%)", columns, rows)
+
+
+TABLES = {table.__name__: table for table in (table2, table4, table5, table6, other_models)}
 
 
 def _with_unrun(results: Sequence[DatasetResults]) -> list[DatasetResults]:
@@ -67,63 +72,59 @@ def _size_rows(data: DatasetResults) -> Iterator[Row]:
         yield Row([data.title, "listed", *[NOT_RUN] * 4])
     splits = sorted({outcome.split for outcome in data.outcomes})
     for split in splits:
-        records = [outcome.record["dataset"] for outcome in data.outcomes if outcome.split == split]
+        records = [outcome.record.dataset for outcome in data.outcomes if outcome.split == split]
         for count in ("listed", "present"):
-            size = {part: min(record[part][count] for record in records) for part in ("train", "val")}
-            size["classes"] = len(records[0]["classes"])
+            size = {part: min(getattr(getattr(record, part), count) for record in records) for part in ("train", "val")}
+            size["classes"] = len(records[0].classes)
             yield row(count if splits == [1] else f"{count}, split {split}", **size)
         if published:
             yield row("present minus published", **{part: size[part] - published[part] for part in published})
 
 
-def _accuracy_table(name: str, title: str, results: Sequence[DatasetResults], models: dict[str, str]) -> Table:
-    rows = [
-        Row([*cells, _runs(experiment)], notes)
-        for data in _with_unrun(results)
-        for model, model_name in models.items()
-        for experiment, cells, notes in _accuracies(data, model, model_name)
-    ]
+def _accuracy_table(name: str, title: str, datasets: Sequence[DatasetResults], per_clip: bool = False) -> Table:
+    rows = [row for data in datasets for model in TABLE_MODELS[name] for row in _accuracy_rows(data, model, per_clip)]
     return Table(name, f"{title}: top-1 accuracy per video (%)", [*ACCURACY_COLUMNS, RUNS_COLUMN], rows)
 
 
-def _accuracies(
-    data: DatasetResults, model: str, model_name: str
-) -> Iterator[tuple[Experiment | None, list[Cell], list[str]]]:
-    """For each of the model's experiments, or once if it has none: the ACCURACY_COLUMNS, and their notes."""
+def _accuracy_rows(data: DatasetResults, model: str, per_clip: bool) -> Iterator[Row]:
+    """One for each of the model's experiments, or one that says that it has none."""
     published = data.source.accuracy.get(model) if data.source else None
     gap = data.source.gaps.get(model) if data.source else None
-    left: list[Cell] = [data.title, model_name, *((published.value, published.origin) if published else (gap, None))]
+    left: list[Cell] = [data.title, MODELS[model], *((published.value, published.origin) if published else (gap, None))]
     notes = [published.note] if published and published.note else []
     if not data.of(model):
-        yield None, [*left, NOT_RUN, None, None, None], notes
+        yield Row([*left, NOT_RUN, *[None] * 8], notes)
     for experiment in data.of(model):
-        if experiment.finished:
-            measured = [experiment.percent(), experiment.spread, tuple(experiment.percent("interval"))]
-            reasons = [" ".join(experiment.not_comparable)] if experiment.not_comparable else []
-            yield experiment, [*left, *measured, _difference(experiment)], notes + reasons
-        else:
-            yield experiment, [*left, "unfinished", None, None, None], notes
+        cells = [*left, *_measured(experiment), *_differences(experiment, per_clip), _runs(experiment)]
+        reasons = experiment.not_comparable if experiment.finished else []
+        yield Row(cells, [*notes, " ".join(reasons)] if reasons else notes)
 
 
-def _difference(experiment: Experiment, key: str = "video_top1") -> Cell:
+def _measured(experiment: Experiment) -> list[Cell]:
+    if not experiment.finished:
+        return ["unfinished", *[None] * 4]
+    percent = experiment.percent
+    return [percent(), experiment.spread, tuple(percent("interval")), percent("chance"), percent("commonest")]
+
+
+def _differences(experiment: Experiment, per_clip: bool) -> list[Cell]:
+    """The difference per video, the accuracy per clip, and the difference in that. Only like is taken from like."""
+    if not experiment.finished:
+        return [None] * 3
+    level = experiment.published.level if experiment.published else "video_top1"
+    clip = experiment.percent("clip_top1") if per_clip or level == "clip_top1" else None
     if experiment.target is None:
-        return NOT_COMPARABLE if experiment.not_comparable else None
-    return experiment.percent(key) - experiment.target
+        return [NOT_COMPARABLE if experiment.not_comparable else None, clip, None]
+    difference = experiment.percent(level) - experiment.target
+    return [None, clip, difference] if level == "clip_top1" else [difference, clip, None]
 
 
-def _clip_cells(experiment: Experiment | None) -> list[Cell]:
-    if experiment is None or not experiment.finished:
-        return [None, None]
-    return [
-        experiment.percent("clip_top1"),
-        None if experiment.target is None else _difference(experiment, "clip_top1"),
-    ]
+def _cautions(experiment: Experiment) -> list[str]:
+    return list(dict.fromkeys(text for o in experiment.finished for text in cautions(o.record, o.run.metrics())))
 
 
-def _runs(experiment: Experiment | None) -> Cell:
+def _runs(experiment: Experiment) -> str:
     """Such as "temporal, 3 splits, 2 seeds"."""
-    if experiment is None:
-        return None
     splits, seeds = experiment.splits, {outcome.seeds for outcome in experiment.finished}
     parts = [experiment.recipe]
     if splits not in ((), (1,)):
@@ -134,4 +135,5 @@ def _runs(experiment: Experiment | None) -> Cell:
         parts.append(f"{len(experiment.finished)} runs")
     if experiment.finished and experiment.unfinished:
         parts.append(f"{len(experiment.unfinished)} more unfinished")
-    return ", ".join(parts)
+    parts.append(norm_views_text(*(views for outcome in experiment.finished for views in outcome.norm_views)))
+    return ", ".join(filter(None, parts))

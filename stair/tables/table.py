@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from stair_core.files import write_file
+from stair_core.files import Outputs
 from stair_core.text import csv_text, printable
 
 Cell = str | float | tuple[float, float] | None
@@ -89,10 +89,13 @@ class Table:
             writer.writerow(map(_csv, [*cells, " ".join(row.notes)]))
         return buffer.getvalue()
 
-    def save_csv(self, path: Path) -> None:
+    def csv_bytes(self) -> bytes:
         # Without the byte order mark, Excel misreads text that is not ASCII.
         text = self.csv()
-        write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+    def save_csv(self, path: Path) -> None:
+        Outputs(path.parent).write(path, self.csv_bytes())
 
     def latex(self) -> str:
         columns, texts = self.layout()

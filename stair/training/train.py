@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stair.catalogue import deviations
+import msgspec
+from msgspec.structs import asdict, replace
+
 from stair.training.data import DataChoice, make_ready
 from stair_core.cache.store import Cache
 from stair_core.console import say
@@ -16,12 +18,13 @@ from stair_core.datasets import Dataset
 from stair_core.errors import StairError, UsageError
 from stair_core.models.recipe import Recipe
 from stair_core.parallel.world import World
+from stair_core.runs.data_record import DatasetRecord
 from stair_core.runs.folder import Run
+from stair_core.runs.records import RANDOM, Record, Training
 
 if TYPE_CHECKING:
     from stair_core.weights import Pretrained
 
-RANDOM = "random"
 MAY_CHANGE = ("epochs", "micro_batch")  # when a run is resumed
 LIBRARIES = ("stair-actions", "numpy", "numba", "av", "scikit-learn")
 
@@ -40,16 +43,14 @@ class RunOptions:
 
 class Setup(NamedTuple):
     recipe: Recipe
-    record: dict[str, Any]  # recipe.json, as yet without the dataset
+    training: Training
     pretrained: "Pretrained | None"
 
 
 def train(options: RunOptions, cache: Cache, world: World) -> None:
     """Train, resume or extend the run, and test it. A finished run is left as it is."""
     run = options.run
-    world.on_root(lambda: options.preset.changed(options.settings))  # a mistyped setting makes no folder
-    dataset = world.on_root(lambda: options.data.open(options.preset.kind))
-    world.on_root(lambda: dataset.refuse_inside(run.folder, cache.root))
+    dataset = world.on_root(functools.partial(_open_checked, options, cache))
     with world.held_by_root(run.locked()):
         setup = world.on_root(functools.partial(_set_up, options, dataset, on_gpu=world.gpu is not None))
         if setup is None:
@@ -61,39 +62,42 @@ def train(options: RunOptions, cache: Cache, world: World) -> None:
         if dataset.note and not options.quiet:
             say(dataset.note)
         prepared = make_ready(dataset, setup.recipe.kind, [setup.recipe.input.stream], cache, world)
-        record = setup.record | {"dataset": options.data.record(prepared)}
-        world.on_root(lambda: _begin(run, record))
+        record = _record(options, setup, msgspec.convert(options.data.record(prepared), DatasetRecord))
         world.run(Job(setup.recipe, prepared, run, record, setup.pretrained))
 
 
-def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None:
-    run = options.run
+def _open_checked(options: RunOptions, cache: Cache) -> Dataset:
+    """Raises what can be told before the run's folder is made."""
+    options.preset.changed(options.settings)
+    dataset = options.data.open(options.preset.kind)
+    dataset.refuse_inside(options.run.folder, cache.root)
     if len(names := {dataset.classes[video.label] for video in dataset.train}) < 2:
         raise StairError(
             f"{dataset.root} has training videos of one class only, {names.pop()}. "
             "Name the folder that holds a subfolder for each class."
         )
-    with_min_steps = options.preset.changed(
-        {key: options.settings[key] for key in ("min_steps",) if key in options.settings}
-    )
-    preset = with_min_steps.stretched(len(dataset.train))
-    init = options.init or preset.changed(options.settings).pretrained or RANDOM
+    return dataset
+
+
+def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None:
+    """None if there is nothing left to do."""
+    asked, earlier = options.preset.changed(options.settings), options.run.earlier_record()
+    init = options.init or asked.pretrained or RANDOM
     init = str(Path(init).resolve()) if init != RANDOM and Path(init).exists() else init
-    earlier = run.earlier_record()
-    if earlier and (earlier["name"], earlier["init"]) != (preset.name, init):
-        raise _taken(run, f"it is a run of {earlier['name']} from the weights {earlier['init']}")
+    if earlier and (earlier.name, earlier.init) != (asked.name, init):
+        raise _taken(options.run, f"it is a run of {earlier.name} from the weights {earlier.init}")
 
     pretrained = None
-    if init == RANDOM:
-        init_settings: dict[str, Any] = {"train_trunk": True}
-    elif earlier:
-        init_settings = earlier["init_settings"]
+    if earlier:
+        training = earlier.training
+    elif init == RANDOM:
+        training = Training(init_settings={"train_trunk": True})
     else:
         from stair.training.initial import load_pretrained
 
-        pretrained = load_pretrained(preset.changed(options.settings), init)
-        init_settings = pretrained.settings
-    recipe = preset.changed({**init_settings, **options.settings})
+        pretrained = load_pretrained(asked, init)
+        training = Training(init=init, init_settings=pretrained.settings)
+    recipe = _settle(options, len(dataset.train), training, earlier)
     if init == RANDOM and not recipe.train_trunk:
         raise UsageError("train_trunk=false would train the last layer on random features. Give weights with --init.")
     if earlier and not _continues(options, earlier, recipe, dataset):
@@ -103,38 +107,36 @@ def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None
     from stair.training.initial import check_fit
 
     check_fit(recipe, pretrained)
-
-    departures = list(deviations(recipe, options.preset.stretched(len(dataset.train)).changed(init_settings)))
-    if init != (preset.pretrained or RANDOM):
-        departures.append(
-            f"It starts from {Path(init).name} weights, where the recipe has {preset.pretrained or RANDOM}."
-        )
-    record = {
-        "name": recipe.name,
-        "kind": recipe.kind,
-        "recipe": recipe.fields(),
-        "init": init,
-        "init_settings": init_settings,
-        "deviations": departures,
-        "versions": library_versions(),
-    }
-    return Setup(recipe, record, pretrained)
+    return Setup(recipe, training, pretrained)
 
 
-def _continues(options: RunOptions, earlier: dict[str, Any], recipe: Recipe, dataset: Dataset) -> bool:
+def _settle(options: RunOptions, n_videos: int, training: Training, earlier: Record | None) -> Recipe:
+    """The preset with the user's settings, and with what follows from those, the data and the weights."""
+    asked = options.preset.changed(options.settings)
+    preset = options.preset.changed({"min_steps": asked.min_steps}).stretched(n_videos)
+    if earlier:  # it keeps its drops, and the old behaviour in settings that are newer than it is
+        stored = preset.from_fields(earlier.recipe).fields()
+        implied = {name: value for name, value in stored.items() if name == "lr_drops" or name not in earlier.recipe}
+    else:
+        stretch = asked.epochs / preset.epochs if "epochs" in options.settings else 1
+        implied = {"lr_drops": [max(1, round(epoch * stretch)) for epoch in preset.lr_drops]}
+    return preset.changed({**implied, **training.init_settings, **options.settings})
+
+
+def _continues(options: RunOptions, earlier: Record, recipe: Recipe, dataset: Dataset) -> bool:
     """Whether there is work left to do. Raises if the folder belongs to another run."""
     run = options.run
-    if (pattern := earlier["dataset"]["group_pattern"]) != options.data.group_pattern:  # it decides the holdout too
+    if (pattern := earlier.dataset.group_pattern) != options.data.group_pattern:  # it decides the holdout too
         raise _taken(run, f"it has --group-pattern {pattern!r}" if pattern else "it has no --group-pattern")
-    if earlier["dataset"]["fingerprint"] != dataset.fingerprint:
-        raise _taken(run, f"it was trained on other videos or another split, from {earlier['dataset']['root']}")
-    changes = {name: theirs for name, _, theirs in recipe.differences(earlier["recipe"])}
+    if earlier.dataset.fingerprint != dataset.fingerprint:
+        raise _taken(run, f"it was trained on other videos or another split, from {earlier.dataset.root}")
+    changes = {name: theirs for name, _, theirs in recipe.differences(earlier.recipe)}
     if fixed := [f"{name}={value}" for name, value in changes.items() if name not in MAY_CHANGE]:
         raise _taken(run, f"it has {', '.join(fixed)}")
-    if recipe.epochs < len(run.log()):
-        raise _taken(run, f"it has been trained for {len(run.log())} epochs already")
     if run.finished and "epochs" not in changes:
         return False
+    if recipe.epochs < len(run.log()):
+        raise _taken(run, f"it has been trained for {len(run.log())} epochs already")
     if not run.snapshot_path.exists():
         raise StairError(f"{run.snapshot_path} is gone, so the run cannot go on. Start a new one from it with --init.")
     return True
@@ -144,13 +146,17 @@ def _taken(run: Run, reason: str) -> StairError:
     return StairError(f"{run.folder} holds another run: {reason}. Repeat its command, or choose another --out.")
 
 
-def _begin(run: Run, record: dict[str, Any]) -> None:
-    # Videos may have gone missing or come back since the last start; the score must own up to the worst.
-    if earlier := run.earlier_record():
-        counts = record["dataset"]["train"]
-        counts["readable"] = min(counts["readable"], earlier["dataset"]["train"]["readable"])
-    run.metrics_path.unlink(missing_ok=True)
-    run.write_record(record)
+def _record(options: RunOptions, setup: Setup, data: DatasetRecord) -> Record:
+    run, recipe, training = options.run, setup.recipe, setup.training
+    fields = recipe.fields()
+    if run.snapshot_path.exists():
+        earlier = (run.draft if run.draft.record_path.exists() else run).record()
+        # Videos may have gone missing or come back since the last start; the score must own up to the worst.
+        readable = min(data.train.readable, earlier.dataset.train.readable)
+        data, training = replace(data, train=replace(data.train, readable=readable)), earlier.training
+        fields = {name: fields[name] for name in earlier.recipe}  # see _settle
+    versions = library_versions()
+    return Record(**asdict(training), name=recipe.name, kind=recipe.kind, recipe=fields, dataset=data, versions=versions)
 
 
 def library_versions() -> dict[str, str]:

@@ -45,10 +45,10 @@ def open_archive(path: Path, holds: str) -> Iterator[tuple[dict[str, Any], Array
         raise StairError(f"{path} is not a usable {holds}: {error}.") from error
 
 
-def check_format(path: Path, header: Mapping[str, Any]) -> None:
-    if header["format"] > FORMAT:
+def check_format(path: Path, header: Mapping[str, Any], newest: int = FORMAT) -> None:
+    if header["format"] > newest:
         raise StairError(
-            f"{path} has format {header['format']}, and this version reads up to {FORMAT}. Upgrade stair-actions."
+            f"{path} has format {header['format']}, and this version reads up to {newest}. Upgrade stair-actions."
         )
 
 

@@ -1,23 +1,42 @@
 """Class probabilities for a list of videos, and the accuracies that follow from them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stair_core.runs.archive import open_archive, write_archive
+from stair_core.runs.records import Accuracy, ClassAccuracy
 
 Z95 = 1.959964
 
 
-def wilson_interval(right: float, total: int) -> tuple[float, float]:
+def wilson_interval(right: float, total: float) -> tuple[float, float]:
     """The 95% interval of a proportion (Wilson 1927), which stays sound near 0 and 1."""
     centre = (right + Z95**2 / 2) / (total + Z95**2)
     half = Z95 * math.sqrt(right * (total - right) / total + Z95**2 / 4) / (total + Z95**2)
     return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def effective_size(correct: NDArray[np.bool_], groups: NDArray[np.int64]) -> float:
+    """How many independent videos would tell as much as these, of which those in one group may be alike.
+
+    It is Korn and Graubard's (1998), kept between the sizes for wholly independent and for identical videos.
+    """
+    from scipy.special import stdtrit
+
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes, total, share = np.bincount(groups), len(groups), correct.mean()
+    least = total**2 / (sizes**2).sum()
+    if len(sizes) in (1, total) or share in (0, 1):  # nothing shows how much groups differ
+        return float(least)
+    variance = (np.bincount(groups, correct - share) ** 2).sum() / total**2 * len(sizes) / (len(sizes) - 1)
+    size = share * (1 - share) / variance if variance else total
+    doubt = (stdtrit(total - 1, 0.975) / stdtrit(len(sizes) - 1, 0.975)) ** 2  # a variance from few groups is unsure
+    return float(max(least, min(size, total) * doubt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +46,7 @@ class Scores:
     labels: NDArray[np.int64]  # (videos,)
     probabilities: NDArray[np.float32]  # (videos, classes)
     clip_top1: float | None = None  # over the test protocol's single views; a fusion has none
+    groups: NDArray[np.int64] | None = None  # (videos,), a number for each recording or person
 
     @property
     def predictions(self) -> NDArray[np.int64]:
@@ -35,6 +55,10 @@ class Scores:
     @property
     def correct(self) -> NDArray[np.bool_]:
         return self.predictions == self.labels
+
+    def only(self, kept: NDArray[np.bool_]) -> "Scores":
+        ids, groups = tuple(itertools.compress(self.ids, kept)), None if self.groups is None else self.groups[kept]
+        return Scores(self.classes, ids, self.labels[kept], self.probabilities[kept], groups=groups)
 
     def top(self, k: int) -> float:
         """The share of videos whose label is among the k best."""
@@ -46,22 +70,22 @@ class Scores:
         n = len(self.classes)
         return np.bincount(self.labels * n + self.predictions, minlength=n * n).reshape(n, n)
 
-    def summary(self) -> dict[str, Any]:
-        """The accuracy entries of metrics.json."""
-        confusion = self.confusion()
+    def accuracy(self) -> Accuracy:
+        confusion, top1 = self.confusion(), self.top(1)
         counts = zip(self.classes, confusion.diagonal().tolist(), confusion.sum(axis=1).tolist(), strict=True)
-        return {
-            "video_top1": self.top(1),
-            "video_top5": self.top(5),
-            "clip_top1": self.clip_top1,
-            "interval": wilson_interval(int(self.correct.sum()), len(self.ids)),
-            "per_class": {name: {"videos": n, "top1": right / n if n else None} for name, right, n in counts},
-        }
+        size = len(self.ids) if self.groups is None else effective_size(self.correct, self.groups)
+        return Accuracy(
+            video_top1=top1,
+            video_top5=self.top(5),
+            clip_top1=self.clip_top1,
+            interval=wilson_interval(top1 * size, size),
+            per_class={name: ClassAccuracy(n, right / n if n else None) for name, right, n in counts},
+        )
 
     def save(self, path: Path) -> None:
         header = {"classes": self.classes, "clip_top1": self.clip_top1}
         arrays = {"ids": np.array(self.ids, str), "labels": self.labels, "probabilities": self.probabilities}
-        write_archive(path, "score file", header, arrays)
+        write_archive(path, "score file", header, arrays if self.groups is None else arrays | {"groups": self.groups})
 
     @classmethod
     def load(cls, path: Path) -> "Scores":
@@ -69,4 +93,5 @@ class Scores:
             classes, ids = tuple(header["classes"]), tuple(arrays["ids"].tolist())
             if arrays["probabilities"].shape != (len(ids), len(classes)) or arrays["labels"].shape != (len(ids),):
                 raise ValueError("its arrays differ in shape")
-            return cls(classes, ids, arrays["labels"], arrays["probabilities"], header["clip_top1"])
+            labels, groups = arrays["labels"], arrays.get("groups")
+            return cls(classes, ids, labels, arrays["probabilities"], header["clip_top1"], groups)

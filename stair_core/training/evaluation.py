@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from stair_core.console import progress_bar
 from stair_core.datasets import Dataset, Video
@@ -13,7 +15,9 @@ from stair_core.loading.loader import Loader, Request
 from stair_core.loading.prepared import PreparedDataset
 from stair_core.models.network import Classifier, Network, Probabilities
 from stair_core.parallel.world import World
+from stair_core.runs.data_record import DatasetId, DatasetRecord
 from stair_core.runs.folder import Run
+from stair_core.runs.records import Accuracy, Metrics, Scored
 from stair_core.runs.scores import Scores
 
 
@@ -52,65 +56,32 @@ def score_videos(network: Network, prepared: PreparedDataset, videos: Sequence[V
     parts, rights, counts = zip(*world.gather((rows, right, views)), strict=True)
     probabilities = np.stack([parts[i % world.size][i] for i in range(len(videos))])
     ids = tuple(video.id for video in videos)
-    return Scores(network.classes, ids, labels, probabilities, sum(rights) / sum(counts))
+    numbers: dict[str, int] = {}
+    groups = np.array([numbers.setdefault(video.group, len(numbers)) for video in videos], np.int64)
+    return Scores(network.classes, ids, labels, probabilities, sum(rights) / sum(counts), groups)
 
 
-def evaluate(classifier: Classifier, prepared: PreparedDataset, record: dict[str, Any], out: Run, world: World) -> None:
-    """Score the validation videos, and write the scores and metrics.json. `record` is the model's recipe.json."""
+def evaluate(classifier: Classifier, prepared: PreparedDataset, out: Run, world: World) -> None:
+    """Score the validation videos, and write the scores and metrics.json."""
     classifier.use(world.gpu)
     videos = prepared.usable(prepared.dataset.val)
     scores = [score_videos(network, prepared, videos, world) for network in classifier.networks]
-
-    def write() -> None:
+    if world.is_root:
+        data = msgspec.convert(prepared.record(), DatasetRecord)
         seen = int(np.isin(prepared.identities(videos), classifier.trained_on).sum())
-        counts = prepared.coverage(prepared.dataset.val) | {"scored": len(videos), "seen_in_training": seen}
-        write_results(classifier, scores, counts, record, prepared.record(), out)
-
-    world.on_root(write)
+        counts = Scored(**asdict(data.val), scored=len(videos), seen_in_training=seen)
+        write_results(classifier, scores, counts, data.id, out)
 
 
-def write_results(
-    classifier: Classifier,
-    scores: Sequence[Scores],
-    counts: dict[str, int],
-    record: dict[str, Any],
-    tested_on: dict[str, Any],
-    out: Run,
-) -> None:
-    """`scores` are those of the classifier's networks, for the same videos of the dataset `tested_on`."""
+def write_results(classifier: Classifier, scores: Sequence[Scores], videos: Scored, data: DatasetId, out: Run) -> None:
+    """`scores` are those of the classifier's networks, for the same videos."""
     first, probabilities = scores[0], [part.probabilities for part in scores]
 
-    def store(part: str, combined: Probabilities) -> dict[str, Any]:
-        result = Scores(first.classes, first.ids, first.labels, combined, first.clip_top1 if len(scores) == 1 else None)
+    def store(part: str, combined: Probabilities) -> Accuracy:
+        result = replace(first, probabilities=combined, clip_top1=first.clip_top1 if len(scores) == 1 else None)
         result.save(out.scores_path(part))
-        return result.summary()
+        return result.accuracy()
 
-    metrics = store("validation", classifier.combine(probabilities))
-    for name, combined in classifier.alternatives(probabilities).items():
-        metrics[name] = store(f"validation-{name}", combined)
-    plateau = any(network.recipe.patience is not None for network in classifier.networks)
-    out.write_metrics(
-        {
-            **metrics,
-            "dataset": {key: tested_on[key] for key in ("name", "version", "split", "fingerprint")},
-            "videos": counts,
-            "not_comparable": [*record["deviations"], *_data_objections(record["dataset"], tested_on, counts)],
-            "validation_used_for": ["Its loss decided when the learning rate dropped."] if plateau else [],
-        }
-    )
-
-
-def _data_objections(trained_on: dict[str, Any], tested_on: dict[str, Any], counts: dict[str, int]) -> Iterator[str]:
-    if tested_on["version"] == "v1.1":
-        yield "The data is STAIR Actions v1.1; the paper used v1.0."
-    elif tested_on["version"] == "custom":
-        yield "The data is not an official split of STAIR Actions, UCF101 or HMDB51."
-    if tested_on["fingerprint"] != trained_on["fingerprint"]:
-        yield "The model was trained on another dataset or split."
-    train = trained_on["train"]
-    if train["readable"] < train["listed"]:
-        yield f"Only {train['readable']} of {train['listed']} training videos could be read."
-    if counts["scored"] < counts["listed"]:
-        yield f"Only {counts['scored']} of {counts['listed']} validation videos could be scored."
-    if counts["seen_in_training"]:
-        yield f"The model was trained on {counts['seen_in_training']} of the {counts['scored']} scored videos."
+    accuracy = store("validation", classifier.combine(probabilities))
+    others = {name: store(f"validation-{name}", own) for name, own in classifier.alternatives(probabilities).items()}
+    out.write_metrics(Metrics(**asdict(accuracy), dataset=data, videos=videos, alternatives=others))

@@ -90,7 +90,8 @@ class Validation(Extension):
             }
         )
         position.step, position.sums, position.train_seconds, position.data_wait_seconds = 0, [0.0] * 3, 0.0, 0.0
-        world.on_root(lambda: self.run.write_log(position.log))
+        if world.is_root:
+            self.run.write_log(position.log)
         self.stopwatch.restart()
 
 

@@ -4,10 +4,10 @@ import math
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import chainer
 import numpy as np
+from msgspec.structs import replace
 
 from stair_core import nn
 from stair_core.console import say
@@ -20,12 +20,15 @@ from stair_core.models.recipe import Recipe
 from stair_core.parallel.launch import on_stop_signal
 from stair_core.parallel.world import World
 from stair_core.runs.folder import Run
+from stair_core.runs.records import Record
 from stair_core.training.evaluation import evaluate, score_videos
 from stair_core.training.extensions import Progress, Snapshots, StopRequest, Stopwatch, Validation
 from stair_core.training.schedule import VALIDATION_BATCH, Schedule
-from stair_core.training.snapshot import load_snapshot
+from stair_core.training.snapshot import load_snapshot, read_statistics
 from stair_core.training.updater import Updater
 from stair_core.weights import Pretrained
+
+FUSION_SAMPLE = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,15 @@ class Job:
     recipe: Recipe
     prepared: PreparedDataset
     run: Run
-    record: dict[str, Any]  # recipe.json
+    record: Record
     pretrained: Pretrained | None  # not needed if there is a snapshot
 
     def __call__(self, world: World) -> None:
-        dataset = self.prepared.dataset
-        held_out = dataset.holdout() if self.recipe.holds_out else frozenset()
+        recipe, dataset, out = self.recipe, self.prepared.dataset, self.run.draft
         videos = self.prepared.usable(dataset.train)
-        train, holdout = [v for v in videos if v.id not in held_out], [v for v in videos if v.id in held_out]
+        # A fusion is fitted on the scores of these. With no holdout they are a fixed sample, and trained on too.
+        chosen = dataset.holdout(recipe.holdout or FUSION_SAMPLE) if recipe.feeds_fusion else frozenset()
+        train = [video for video in videos if not (recipe.holdout and video.id in chosen)]
         if not train:
             raise world.fail(StairError(f"{dataset.root} has no training videos beside those held out for fusion."))
         try:
@@ -48,12 +52,16 @@ class Job:
         except MemoryError as error:
             error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
             raise
-        network.trained_on = world.on_root(lambda: np.union1d(network.trained_on, self.prepared.identities(train)))
-        world.on_root(lambda: network.save(self.run.model_path))
-        if holdout:
-            scores = score_videos(network, self.prepared, holdout, world)
-            world.on_root(lambda: scores.save(self.run.scores_path("holdout")))
-        evaluate(network, self.prepared, self.record, self.run, world)
+        if world.is_root:
+            network.trained_on = np.union1d(network.trained_on, self.prepared.identities(train))
+            network.save(out.model_path)
+        if sample := [video for video in videos if video.id in chosen]:
+            scores = score_videos(network, self.prepared, sample, world)
+            if world.is_root:
+                scores.save(out.scores_path("holdout"))
+        evaluate(network, self.prepared, out, world)
+        if world.is_root:
+            self.run.publish()
 
     def _train(self, train: list[Video], world: World) -> Network:
         recipe, run = self.recipe, self.run
@@ -67,8 +75,8 @@ class Job:
         ) as loader:
             updater = self._start(Schedule(recipe, self.prepared, train, micro_batch, world), world)
             position = updater.position
-            # Epochs after the snapshot will be run again.
-            world.on_root(lambda: run.write_log(position.log))
+            if world.is_root:
+                self._begin(updater, views=math.ceil(share / math.ceil(share / micro_batch)))
             updater.batches = loader.load(updater.schedule.plan(position.epoch, position.step))
             trainer = chainer.training.Trainer(updater, lambda _: position.epoch >= recipe.epochs, str(run.folder))
             stop, stopwatch = StopRequest(), Stopwatch(loader)
@@ -80,6 +88,15 @@ class Job:
                 trainer.run(show_loop_exception_msg=False)
         updater.network.link.cleargrads()
         return updater.network
+
+    def _begin(self, updater: Updater, views: int) -> None:
+        """`views` pass through the network at once."""
+        record = self.record
+        learns = self.recipe.train_trunk and updater.position.epoch < self.recipe.epochs
+        if learns and len(read_statistics(updater.network)):
+            record = replace(record, norm_views=tuple(sorted({*record.norm_views, views})))
+        self.run.draft.write_record(record)
+        self.run.write_log(updater.position.log)  # epochs after the snapshot will be run again
 
     def _start(self, schedule: Schedule, world: World) -> Updater:
         recipe, resuming = self.recipe, self.run.snapshot_path.exists()
