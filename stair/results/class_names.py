@@ -1,0 +1,43 @@
+"""The classes that `--classes` names, and STAIR's own 100."""
+
+import os
+from pathlib import Path
+
+from stair.results.published import GROUPS
+from stair_core.errors import UsageError
+
+STAIR_CLASSES = tuple(name for group in GROUPS.values() for name in group)  # STAIR Lab, CC BY 4.0
+MAX_CLASSES = 1000
+MAX_NAME_LENGTH = 100
+MAX_FILE_BYTES = 1 << 20
+
+
+def read_classes(option: str) -> tuple[str, ...]:
+    """Names with commas between them, or a file with one on each line. Repeats and blanks are left out."""
+    if os.path.exists(option):  # noqa: PTH110, as Path.exists raises on a list that is too long for a file's name
+        origin, names = option, _text(Path(option)).splitlines()
+    elif "," in option:
+        origin, names = "--classes", option.split(",")
+    else:
+        raise UsageError(f"--classes {option}: there is no such file. Give a file, or names with commas between them.")
+    classes = tuple(dict.fromkeys(filter(None, map(str.strip, names))))
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise UsageError(
+            f"{origin} must name 2 to {MAX_CLASSES:,} classes, not {len(classes):,}. A file has one a line."
+        )
+    if too_long := [name for name in classes if len(name) > MAX_NAME_LENGTH]:
+        raise UsageError(
+            f"{origin}: the name {too_long[0][:30]!r}... has over {MAX_NAME_LENGTH} characters. Shorten it."
+        )
+    return classes
+
+
+def _text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a list of classes.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
