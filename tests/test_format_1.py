@@ -3,7 +3,6 @@
 They were trained on `make_dataset`'s videos. `predictions.json` has what each model then said of CLIP.
 """
 
-import dataclasses
 import json
 import shutil
 import tarfile
@@ -15,6 +14,7 @@ import pytest
 from stair import load
 from stair.catalogue import load_classifier
 from stair_core.runs.folder import Run
+from stair_core.streams import FrameSpec
 from tests.stair.training.finetune.conftest import finetuning
 from tests.support.commands import MOTIONS, curve, moving_square, stair, training
 
@@ -34,7 +34,9 @@ def test_a_model_predicts_what_it_did(name):
 def test_a_model_gets_the_flow_that_it_was_trained_on():
     with np.load(FIXTURES / "two-stream.npz") as file:
         then = json.loads(file["header"].tobytes())["temporal"]["inputs"]["flow"]
-    assert dataclasses.asdict(load_classifier(FIXTURES / "two-stream.npz").streams[1]) == then
+    stream = load_classifier(FIXTURES / "two-stream.npz").streams[1]
+    assert stream.frames == FrameSpec(**then.pop("frames"))
+    assert {name: getattr(stream, name) for name in then} == then
 
 
 def test_a_run_is_reported_and_extended(data, tmp_path):

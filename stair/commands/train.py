@@ -1,6 +1,7 @@
 """`stair train`"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,12 +9,14 @@ from stair.commands.options import (
     FOLDER,
     OUT_FOLDER,
     cache_option,
-    dataset_options,
-    group_option,
+    data_options,
     resource_options,
     settings_option,
 )
 from stair_core.parallel.devices import Resources
+
+if TYPE_CHECKING:
+    from stair.training.data import DataChoice
 
 
 @click.command()
@@ -22,19 +25,15 @@ from stair_core.parallel.devices import Resources
 @click.option("--out", type=OUT_FOLDER, required=True, help="The run folder.")
 @click.option("--init", metavar="WEIGHTS", help="Weights to start from: a name, a file, a run folder, or random.")
 @settings_option
-@dataset_options
-@group_option
+@data_options
 @cache_option
 @resource_options
 def train(
     recipe: str,
-    data: Path,
+    data: "DataChoice",
     out: Path,
     init: str | None,
     settings: dict[str, str],
-    lists: Path | None,
-    split: int,
-    group_pattern: str | None,
     cache: Path | None,
     resources: Resources,
 ) -> None:
@@ -46,14 +45,11 @@ def train(
     from stair.catalogue import recipe_named
     from stair.results.summary import summary
     from stair.training import train as training
-    from stair.training.data import DataChoice
     from stair_core.cache.store import Cache
     from stair_core.parallel.world import join
     from stair_core.runs.folder import Run
 
-    options = training.RunOptions(
-        recipe_named(recipe), DataChoice(data, lists, split, group_pattern), Run(out), init, settings
-    )
+    options = training.RunOptions(recipe_named(recipe), data, Run(out), init, settings)
     with join(resources) as world:
         training.train(options, Cache(cache), world)
         if world.is_root:

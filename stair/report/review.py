@@ -83,5 +83,7 @@ def _by_class(scores: Scores) -> str:
     ]
     # Columns go by number, since names would make them too wide.
     headers = ["", "", *map(str, range(1, shown + 1)), "Precision", "Recall"]
-    table = tabulate(rows, headers, "plain", disable_numparse=True, colalign=["right", "left", *["right"] * (shown + 2)])
+    table = tabulate(
+        rows, headers, "plain", disable_numparse=True, colalign=["right", "left", *["right"] * (shown + 2)]
+    )
     return f"Confusion matrix (rows are true classes, columns the model's answers):\n{table}" if shown else table

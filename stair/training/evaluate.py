@@ -47,6 +47,7 @@ def evaluate_run(options: EvaluateOptions, cache: Cache, world: World) -> Iterat
         if world.is_root:
             _refuse_taken(results)
             stack.enter_context(results.locked())
+        world.check_gpus(*(network.recipe for network in classifier.networks))
         prepared = make_ready(dataset, record.kind, classifier.streams, cache, world, training=False)
         world.run(functools.partial(evaluate, classifier, prepared, results.draft))
         if world.is_root:

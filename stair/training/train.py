@@ -61,6 +61,7 @@ def train(options: RunOptions, cache: Cache, world: World) -> None:
 
         if dataset.note and not options.quiet:
             say(dataset.note)
+        world.check_gpus(setup.recipe)
         prepared = make_ready(dataset, setup.recipe.kind, [setup.recipe.input.stream], cache, world)
         record = _record(options, setup, msgspec.convert(options.data.record(prepared), DatasetRecord))
         world.run(Job(setup.recipe, prepared, run, record, setup.pretrained))
@@ -156,7 +157,9 @@ def _record(options: RunOptions, setup: Setup, data: DatasetRecord) -> Record:
         data, training = replace(data, train=replace(data.train, readable=readable)), earlier.training
         fields = {name: fields[name] for name in earlier.recipe}  # see _settle
     versions = library_versions()
-    return Record(**asdict(training), name=recipe.name, kind=recipe.kind, recipe=fields, dataset=data, versions=versions)
+    return Record(
+        **asdict(training), name=recipe.name, kind=recipe.kind, recipe=fields, dataset=data, versions=versions
+    )
 
 
 def library_versions() -> dict[str, str]:

@@ -1,7 +1,6 @@
 """A training job as each rank runs it: start or resume, train, save the model, and test it."""
 
 import math
-import os
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -17,15 +16,16 @@ from stair_core.loading.loader import Loader
 from stair_core.loading.prepared import PreparedDataset
 from stair_core.models.network import Network
 from stair_core.models.recipe import Recipe
-from stair_core.parallel.launch import on_stop_signal
+from stair_core.parallel.signals import on_stop_signal
 from stair_core.parallel.world import World
 from stair_core.runs.folder import Run
 from stair_core.runs.records import Record
 from stair_core.training.evaluation import evaluate, score_videos
 from stair_core.training.extensions import Progress, Snapshots, StopRequest, Stopwatch, Validation
+from stair_core.training.memory import views_that_fit
 from stair_core.training.schedule import VALIDATION_BATCH, Schedule
 from stair_core.training.snapshot import load_snapshot, read_statistics
-from stair_core.training.updater import Updater
+from stair_core.training.updater import Updater, freeze_trunk
 from stair_core.weights import Pretrained
 
 FUSION_SAMPLE = 0.1
@@ -66,7 +66,9 @@ class Job:
     def _train(self, train: list[Video], world: World) -> Network:
         recipe, run = self.recipe, self.run
         share = math.ceil(min(recipe.batch_size, len(train)) / world.size)
-        micro_batch = min(share, recipe.micro_batch or _views_that_fit(recipe, world))
+        micro_batch = min(
+            share, recipe.micro_batch or views_that_fit(recipe, len(self.prepared.dataset.classes), world)
+        )
         if micro_batch < share:
             say(f"Taking each device's {share} views at most {micro_batch} at a time, and adding up their gradients.")
         # The workers start up while the network is built.
@@ -105,10 +107,7 @@ class Job:
             network = Network(recipe, self.prepared.dataset.classes)
         if self.pretrained and not resuming:
             network.start_from(self.pretrained)
-        if not recipe.train_trunk:
-            for child in network.link.children():
-                if child is not network.link.fc:
-                    nn.freeze(child)
+        freeze_trunk(network)
         network.use(world.gpu)
         updater = Updater(network, schedule, world)
         if resuming:
@@ -125,12 +124,3 @@ class Job:
         elif world.comm:
             world.comm.bcast_data(network.link)
         return updater
-
-
-def _views_that_fit(recipe: Recipe, world: World) -> int:
-    """From the device's whole memory, not what is free, so that a resumed run cuts its batches as before."""
-    if world.gpu is None:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * world.cores // (os.cpu_count() or 1)
-    else:
-        memory = chainer.backends.cuda.Device(world.gpu).mem_info[1]
-    return max(1, memory // 2 // (recipe.activation_bytes * math.prod(recipe.input.shape(recipe.size))))

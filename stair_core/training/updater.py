@@ -47,6 +47,14 @@ def diverged(what: str, position: Position) -> StairError:
     )
 
 
+def freeze_trunk(network: Network) -> None:
+    """Leave only the last layer to learn, if its recipe says so."""
+    if not network.recipe.train_trunk:
+        for child in network.link.children():
+            if child is not network.link.fc:
+                nn.freeze(child)
+
+
 class Updater(chainer.training.Updater):
     def __init__(self, network: Network, schedule: Schedule, world: World) -> None:
         recipe = network.recipe

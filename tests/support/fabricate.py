@@ -3,12 +3,17 @@
 import zlib
 from dataclasses import replace
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
+from stair.catalogue import RECIPES
 from stair.demo import generate
 from stair.demo.actions import ACTIONS
 from stair.results.published import GROUPS
+from stair_core.runs.data_record import DatasetRecord
 from stair_core.runs.folder import Run
+from stair_core.runs.records import RANDOM, Metrics, Record, Scored, Training
 from stair_core.runs.scores import Scores
 
 STAIR_CLASSES = tuple(name for names in GROUPS.values() for name in names)
@@ -57,35 +62,46 @@ def make_run(
     data=STAIR,
     split=1,
     finished=True,
-    not_comparable=(),
+    small=False,
+    norm_views=(),
     scores=None,
     average=None,
-    name=None,
     plateaus=(),
     **settings,
 ):
     """`average` is a fused run's other result, as an accuracy or as scores. `plateaus` are unplanned drops."""
     run, rng = Run(folder), np.random.default_rng(zlib.crc32(folder.name.encode(errors="replace")))
-    recipe = {"name": name or kind, "epochs": 10, "frames": 30, "seed": 0, "lr_drops": [6]} | settings
-    if kind == "two-stream":
-        recipe = {"seed": recipe["seed"]} | {stream: recipe | {"name": stream} for stream in ("spatial", "temporal")}
+    fused = kind == "two-stream"
+    recipes = [
+        RECIPES[own + "-small" * small].changed(settings) for own in (("spatial", "temporal") if fused else [kind])
+    ]
+    parts = {own.kind: Training(init=own.pretrained or RANDOM, norm_views=norm_views) for own in recipes}
+    fields = {own.kind: own.fields() for own in recipes}
     scores = scores or scores_with_accuracy(classes, videos, top1, rng)
-    counts = {"listed": len(scores.ids), "present": len(scores.ids)}
+    counts = dict.fromkeys(("listed", "present", "readable"), len(scores.ids))
     dataset = {"split": split, "root": str(folder.parent / "videos"), "fingerprint": f"split{split}"}
-    dataset |= {"classes": scores.classes, "generated": False, "train": {"listed": 900, "present": 900}, "val": counts}
-    record = {"name": name or kind, "kind": kind, "recipe": recipe, "init": "random", "dataset": dataset | data}
-    run.write_record(record | {"deviations": list(not_comparable)})
-    if kind != "two-stream":
-        run.write_log(make_log(recipe["epochs"], plateaus or recipe["lr_drops"], top1, rng)[: None if finished else 3])
+    dataset |= {"classes": scores.classes, "train": dict.fromkeys(counts, 900), "val": counts}
+    dataset = msgspec.convert(dataset | data, DatasetRecord)
+    first = recipes[0]
+    if fused:
+        run.write_record(
+            Record(name=kind, kind=kind, recipe=fields | {"seed": first.seed}, dataset=dataset, parts=parts)
+        )
+    else:
+        run.write_record(
+            Record(name=first.name, kind=kind, recipe=fields[kind], dataset=dataset, **asdict(parts[kind]))
+        )
+        run.write_log(make_log(first.epochs, plateaus or first.lr_drops, top1, rng)[: None if finished else 3])
     if finished:
         scores.save(run.scores_path())
-        metrics = scores.summary() | {"videos": counts | {"scored": len(scores.ids), "seen_in_training": 0}}
-        if kind == "two-stream":
+        others = {}
+        if fused:
             if not isinstance(average, Scores):
                 average = scores_with_accuracy(scores.classes, len(scores.ids), average or top1, rng)
             average.save(run.scores_path("validation-average"))
-            metrics["average"] = average.summary()
-        run.write_metrics(metrics | {"not_comparable": list(not_comparable), "validation_used_for": []})
+            others["average"] = average.accuracy()
+        scored = Scored(**counts, scored=len(scores.ids), seen_in_training=0)
+        run.write_metrics(Metrics(**asdict(scores.accuracy()), dataset=dataset.id, videos=scored, alternatives=others))
     return run
 
 
@@ -98,16 +114,15 @@ def make_demo(folder):
     for wrong, kind in enumerate(("resnet3d", "lrcn", "two-stream", "temporal", "spatial"), 1):
         predictions = np.where(np.arange(len(ids))[::-1] < wrong, labels ^ 1, labels)
         scores = replace(make_scores(classes, labels, predictions, clip_top1=0.5), ids=ids)
-        options = {"name": f"{kind}-small", "not_comparable": ["It is a small recipe."]}
-        make_run(folder / kind, kind, 0.8, scores=scores, average=scores, data=STAIR | data, **options)
+        make_run(folder / kind, kind, 0.8, scores=scores, average=scores, data=STAIR | data, small=True)
 
 
 def make_paper(folder, **options):
     """One run of every model."""
-    make_run(folder / "spatial", "spatial", 0.69, epochs=250, lr_drops=[140, 190], **options)
-    make_run(folder / "temporal", "temporal", 0.55, epochs=400, lr_drops=[330], **options)
+    make_run(folder / "spatial", "spatial", 0.69, **options)
+    make_run(folder / "temporal", "temporal", 0.55, **options)
     make_run(folder / "two-stream", "two-stream", 0.74, average=0.72, **options)
     make_run(folder / "lrcn", "lrcn", 0.62, **options)
     for frames, top1 in ((16, 0.73), (30, 0.78), (60, 0.77)):
-        settings = {"frames": frames, "epochs": 200, "plateaus": [71, 112, 123]}
+        settings = {"frames": frames, "plateaus": [71, 112, 123]}
         make_run(folder / f"resnet3d-{frames}", "resnet3d", top1, **settings, **options)

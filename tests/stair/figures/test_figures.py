@@ -60,7 +60,7 @@ def test_figure7_is_the_mean_of_the_finished_30_frame_runs(tmp_path):
 @pytest.mark.parametrize("draw", [figure7, accuracies])
 def test_a_published_value_is_drawn_only_beside_a_comparable_run(tmp_path, draw):
     make_run(tmp_path / "full/r", "resnet3d")
-    make_run(tmp_path / "small/r", "resnet3d", not_comparable=["It is small."])
+    make_run(tmp_path / "small/r", "resnet3d", small=True)
     (star,) = stars(draw(read_results(tmp_path / "full")[0]))
     assert 76.5 in star
     assert stars(draw(read_results(tmp_path / "small")[0])) == []
@@ -91,11 +91,9 @@ def test_a_hundred_names_fit_the_figure_and_do_not_overlap(tmp_path):
 
 
 def test_overlay_tells_namesakes_apart_and_takes_runs_in_progress(tmp_path):
-    make_run(tmp_path / "_料理 $a$/run", "lrcn")
+    make_run(tmp_path / "_料理 $a$/run", "lrcn", epochs=10, lr_drops=[6])
     make_run(tmp_path / "b/run", "lrcn", finished=False)
     make_run(tmp_path / "b/fused", "two-stream")
-    vote = make_run(tmp_path / "b/vote", "two-stream")
-    vote.write_record(vote.record() | {"kind": "finetune"})
     make_run(tmp_path / "b/new", "lrcn", finished=False).log_path.unlink()
     figure = overlay([tmp_path / "_料理 $a$/run", tmp_path / "b"])
     render(figure, "png")
@@ -113,7 +111,7 @@ def test_plot_writes_the_format_of_the_name(tmp_path, name, start):
 def test_plot_explains_a_wrong_folder_or_name(tmp_path):
     with pytest.raises(StairError, match="no training run"):
         overlay([tmp_path])
-    run = make_run(tmp_path / "r", "lrcn")
+    run = make_run(tmp_path / "r", "lrcn", epochs=10)
     with pytest.raises(UsageError, match=r"\.png"):
         CliRunner().invoke(stair, ["plot", str(run.folder), "--out", str(run.log_path)], catch_exceptions=False)
     assert len(run.log()) == 10

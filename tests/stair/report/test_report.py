@@ -14,6 +14,7 @@ from stair.report import write_report
 from stair_core.errors import StairError
 from stair_core.streams import FrameSpec
 from stair_core.video import read_frames
+from tests.support.commands import contents
 from tests.support.fabricate import AWKWARD_CLASSES, UCF101, make_run
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -37,7 +38,7 @@ def report(*arguments):
 
 
 def test_the_demos_report(demo_runs, tmp_path):
-    printed = report(demo_runs, "--out", tmp_path).stdout
+    printed = report(demo_runs, "--out", tmp_path, "--frames").stdout
     for table in ("table2", "table4", "table5", "table6"):
         assert (tmp_path / f"{table}.md").read_text(encoding="utf-8") in printed
         assert all((tmp_path / f"{table}.{suffix}").exists() for suffix in ("csv", "tex"))
@@ -47,7 +48,13 @@ def test_the_demos_report(demo_runs, tmp_path):
     page = Page(tmp_path / "index.html")
     links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
     assert all(link.startswith(("data:", "#")) for link in links)
-    for part in ("They are not STAIR Actions", "hard groups", "McNemar", "groups of actions", "It is a small recipe."):
+    for part in (
+        "They are not STAIR Actions",
+        "hard groups",
+        "McNemar",
+        "groups of actions",
+        "lrcn-small is not one of the",
+    ):
         assert part in page.source
 
     # The first strip begins with the first frame of the video that it names, and ends with the last.
@@ -61,13 +68,13 @@ def test_the_demos_report(demo_runs, tmp_path):
 
 def test_awkward_names_missing_videos_and_a_second_dataset_in_progress(tmp_path):
     data = {"name": "folders", "version": "custom", "root": "/nowhere/<i>\udcff"}
-    make_run(tmp_path / "<u>\udcfe", "two-stream", classes=AWKWARD_CLASSES, data=data, not_comparable=["<s>"])
+    make_run(tmp_path / "<u>\udcfe", "two-stream", classes=AWKWARD_CLASSES, data=data)
     make_run(tmp_path / "started", "spatial", data=UCF101, finished=False).log_path.unlink()
     make_run(tmp_path / "images", "spatial-pretrain")
-    write_report(tmp_path)
+    write_report(tmp_path, frames=True)
     page = Page(tmp_path / "report/index.html")
-    assert {*AWKWARD_CLASSES, "<s>", r"<u>\udcfe", "unfinished", "spatial-pretrain"} < set(page.texts)
-    assert not {"b", "i", "u", "s"} & {tag for tag, _ in page.tags}
+    assert {*AWKWARD_CLASSES, r"<u>\udcfe", "unfinished", "spatial-pretrain"} < set(page.texts)
+    assert not {"b", "i", "u"} & {tag for tag, _ in page.tags}
     assert "No frames" in page.source
     font = page.source.split("font/woff;base64,")[1].split(")")[0]
     assert set(map(chr, TTFont(io.BytesIO(base64.b64decode(font))).getBestCmap())) == set("料理")
@@ -81,6 +88,34 @@ def test_only_writes_one_part_and_needs_no_scores(tmp_path, part):
     printed = report(tmp_path, "--only", part).stdout
     assert {path.stem for path in (tmp_path / "report").iterdir()} == {part}
     assert printed.count("### Table") == part.startswith("table")
+
+
+def test_frames_of_the_videos_are_shown_only_when_asked(demo_runs, tmp_path):
+    report(demo_runs / "lrcn", "--out", tmp_path, "--only", "page")
+    page = Page(tmp_path / "index.html").source
+    assert "taken for" in page and "image/jpeg" not in page
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_users_file_stops_the_report_before_anything_is_written(tmp_path, edited):
+    make_run(tmp_path / "r", "lrcn")
+    out = tmp_path / "paper"
+    out.mkdir()
+    for _ in range(2 * edited):
+        write_report(tmp_path, out, ["table6"])
+    (out / "table6.tex").write_text("my own table")
+    before = contents(out)
+    with pytest.raises(StairError, match=r"table6\.tex is in the way"):
+        write_report(tmp_path, out, ["table4", "table6"])
+    assert contents(out) == before
+
+
+def test_a_report_from_before_the_ledger_is_replaced(tmp_path):
+    make_run(tmp_path / "r", "lrcn")
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report/index.html").write_text("<title>STAIR Actions: measured and published results</title>")
+    (tmp_path / "report/table6.md").write_text("### Table 6")
+    assert write_report(tmp_path, only=["table6"]) == (tmp_path / "report/table6.md").read_text(encoding="utf-8")
 
 
 def test_an_empty_folder_and_a_damaged_run_are_named(tmp_path):

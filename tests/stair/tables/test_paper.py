@@ -4,12 +4,14 @@ import shutil
 import statistics
 
 import pytest
+from msgspec.structs import replace
 from scipy.stats import binomtest
 
+from stair.results import objections
 from stair.results.published import GROUPS, HARD_GROUPS
 from stair.results.reading import read_results
-from stair.tables.paper import table2, table4, table5, table6
-from tests.support.fabricate import STAIR, STAIR_CLASSES, UCF101, make_run
+from stair.tables.paper import other_models, table2, table4, table5, table6
+from tests.support.fabricate import STAIR, STAIR_CLASSES, UCF101, make_run, make_scores
 
 
 def rows(table, folder, **match):
@@ -55,32 +57,51 @@ def test_a_fused_run_fills_both_fusions(tmp_path):
     assert rows(table6, tmp_path, Runs="spatial + temporal")[0]["Measured"] == "75.0"
 
 
-def test_table5_has_both_levels_and_other_lengths(tmp_path):
+def test_the_3d_networks_score_is_set_against_the_accuracy_per_clip(tmp_path):
     for frames, top1 in ((16, 0.7), (30, 0.8), (8, 0.6)):
         make_run(tmp_path / str(top1), "resnet3d", top1, frames=frames)
     found = rows(table5, tmp_path)
-    assert [row["Measured"] for row in found] == ["70.0", "80.0", "not run", "60.0"]
-    assert numbers(found[1], "Difference", "Per clip", "Difference per clip") == [3.5, 72, -4.5]
-    assert found[0]["Difference"] == ""
-    assert [row["Measured"] for row in rows(table6, tmp_path, Runs="resnet3d")] == ["80.0"]
+    assert [(row["Measured"], row["Per clip"]) for row in found] == [
+        ("70.0", "63.0"),
+        ("80.0", "72.0"),
+        ("not run", ""),
+    ]
+    assert found[0]["Difference"] == found[0]["Difference per clip"] == ""
+    for row in (found[1], *rows(table6, tmp_path, Runs="resnet3d")):
+        assert numbers(row, "Measured", "Difference per clip") == [80, 72 - 76.5] and row["Difference"] == ""
+    assert [(row["Model"], row["Measured"]) for row in rows(other_models, tmp_path)] == [("3D CNN, 8 frames", "60.0")]
 
 
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"not_comparable": ["Videos are missing."]}, "Videos are missing."),
-        ({"data": STAIR | {"version": "v1.1"}}, "no result on this data"),
-        ({"data": STAIR | {"version": "custom", "generated": True}}, "no result on this data"),
-        ({"data": UCF101}, "averages splits 1, 2, 3"),
+        ({"small": True}, "resnet3d-small is not one of the paper's recipes."),
+        ({"lr": 0.5}, "lr is 0.5, where the recipe has 0.01."),
+        ({"data": STAIR | {"train": {"listed": 9, "present": 9, "readable": 8}}}, "Only 8 of 9 training videos"),
+        ({"data": STAIR | {"version": "v1.1"}}, "the paper used v1.0"),
+        ({"data": STAIR | {"version": "custom", "generated": True}}, "not an official split"),
+        ({"data": UCF101}, "pretrained on Kinetics"),
     ],
 )
 def test_no_difference_is_shown_for_a_run_that_is_not_comparable(tmp_path, options, reason):
     make_run(tmp_path / "r", "resnet3d", **options)
     for table in (table5, table6):
-        (row,) = rows(table, tmp_path, Runs="resnet3d")
-        assert (row["Measured"], row["Difference"]) == ("50.0", "not comparable")
-        assert not row.get("Difference per clip")
+        (row,) = rows(table, tmp_path, Measured="50.0")
+        assert (row["Difference"], row["Difference per clip"]) == ("not comparable", "")
         assert reason in row["Notes"]
+
+
+def test_settings_that_change_only_how_a_run_is_computed_are_no_deviation(tmp_path):
+    assert objections(make_run(tmp_path / "r", "resnet3d", frames=60, seed=3, layers="stock", micro_batch=4)) == []
+
+
+def test_streams_from_before_the_holdout_was_a_setting_are_not_comparable(tmp_path):
+    run = make_run(tmp_path / "r", "two-stream")
+    assert objections(run) == []
+    record = run.record()
+    del record.recipe["temporal"]["holdout"]
+    run.write_record(record)
+    assert objections(run) == ["temporal: holdout is 0.1, where the recipe has 0.0."]
 
 
 def test_splits_weigh_the_same_however_many_seeds_each_has(tmp_path):
@@ -88,8 +109,23 @@ def test_splits_weigh_the_same_however_many_seeds_each_has(tmp_path):
     for (split, seed), top1 in accuracies.items():
         make_run(tmp_path / f"{split}-{seed}", "spatial", top1, data=UCF101, split=split, seed=seed, micro_batch=split)
     (row,) = rows(table4, tmp_path, Data="UCF101", Model="Spatial")
-    assert numbers(row, "Measured", "SD over seeds", "Difference") == [70, statistics.stdev([70, 80]), -3]
+    assert numbers(row, "Measured", "SD over seeds") == [70, statistics.stdev([70, 80])]
     assert row["Runs"] == "spatial, 3 splits, 3 seeds, 7 runs"
+    assert row["Difference"] == "not comparable" and "multi-task" in row["Notes"]
+
+
+def test_runs_whose_batch_norm_saw_other_numbers_of_views_have_rows_of_their_own(tmp_path):
+    for views, top1 in ((8, 0.6), (64, 0.7)):
+        make_run(tmp_path / str(views), "resnet3d", top1, norm_views=(views,))
+    measured = {row["Runs"]: row["Measured"] for row in rows(table5, tmp_path, Model="3D CNN, 30 frames")}
+    assert measured == {"resnet3d, batch norm over 8 views": "60.0", "resnet3d, batch norm over 64 views": "70.0"}
+
+
+def test_a_kind_that_this_version_does_not_know_is_reported_beside_chance(tmp_path):
+    run = make_run(tmp_path / "r", "lrcn", scores=make_scores("abcd", [0, 0, 0, 1, 2], [0, 0, 1, 1, 1]))
+    run.write_record(replace(run.record(), name="my-net", kind="MyRecipe"))
+    (row,) = rows(other_models, tmp_path, Model="my-net")
+    assert numbers(row, "Measured", "Chance", "Commonest class") == [60, 25, 60]
 
 
 def test_copies_and_unfinished_runs_are_not_counted_as_seeds(tmp_path):
@@ -105,11 +141,11 @@ def test_copies_and_unfinished_runs_are_not_counted_as_seeds(tmp_path):
 
 
 def test_recipes_are_not_averaged_and_the_better_score_does_not_come_first(tmp_path):
-    make_run(tmp_path / "a", "temporal", 0.9, epochs=5, not_comparable=["Fewer epochs."])
-    make_run(tmp_path / "b", "temporal", 0.5, epochs=10)
+    make_run(tmp_path / "a", "temporal", 0.9, epochs=5)
+    make_run(tmp_path / "b", "temporal", 0.5)
     found = rows(table4, tmp_path, Data="STAIR Actions v1.0", Model="Temporal")
     assert [(row["Runs"], row["Measured"]) for row in found] == [
-        ("temporal epochs=10", "50.0"),
+        ("temporal epochs=400", "50.0"),
         ("temporal epochs=5", "90.0"),
     ]
 
@@ -123,7 +159,7 @@ def test_datasets_with_the_same_classes_are_not_averaged(tmp_path):
 
 
 def test_table2_counts_what_is_missing(tmp_path):
-    train = {"listed": 92611, "present": 60000}
+    train = {"listed": 92611, "present": 60000, "readable": 60000}
     make_run(tmp_path / "r", "lrcn", classes=STAIR_CLASSES, videos=9851, data=STAIR | {"train": train})
     counts = {row["Count"]: (row["Classes"], row["Training"], row["Total"]) for row in rows(table2, tmp_path)}
     assert counts["published"] == counts["listed"] == ("100", "92611", "102462")

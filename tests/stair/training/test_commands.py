@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stair.results.reading import read_results
+from stair.results import objections, read_results
 from stair_core.datasets import open_dataset
 from stair_core.runs.folder import Run
 from tests.support.commands import MOTIONS, TINY, contents, curve, make_dataset, stair, training, weights
@@ -21,7 +21,7 @@ def resnet(runs, tmp_path):
 
 def test_the_resnet_learns_which_way_a_square_moves(data, tmp_path):
     stair(*training(RESNET, data, tmp_path, epochs=40, width=8, size=32, scales=1, batch_size=8, lr_drops=30))
-    assert Run(tmp_path).metrics()["video_top1"] >= 5 / 6
+    assert Run(tmp_path).metrics().video_top1 >= 5 / 6
 
 
 @pytest.mark.parametrize("kind", ["resnet3d", "lrcn", "spatial", "temporal"])
@@ -34,9 +34,9 @@ def test_a_run_folder_has_its_log_scores_and_metrics(runs, data, kind):
     assert scores.ids == tuple(sorted(str(path.relative_to(data)) for path in data.glob("val/*/*")))
     assert [scores.classes[label] for label in scores.labels] == [video.split("/")[1] for video in scores.ids]
     assert scores.probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
-    assert metrics["video_top1"] == (scores.probabilities.argmax(axis=1) == scores.labels).mean()
-    assert (metrics["videos"]["scored"], metrics["videos"]["seen_in_training"]) == (6, 0)
-    assert "not one of the paper's recipes" in metrics["not_comparable"][0]
+    assert metrics.video_top1 == (scores.probabilities.argmax(axis=1) == scores.labels).mean()
+    assert (metrics.videos.scored, metrics.videos.seen_in_training) == (6, 0)
+    assert "not one of the paper's recipes" in objections(run)[0]
 
 
 def test_the_svm_is_fitted_on_training_videos_that_neither_stream_saw(runs, data):
@@ -52,10 +52,10 @@ def test_the_svm_is_fitted_on_training_videos_that_neither_stream_saw(runs, data
 @pytest.mark.parametrize("kind", ["resnet3d", "lrcn", "two-stream"])
 def test_evaluating_again_with_workers_gives_the_same_bits(runs, tmp_path, kind):
     copy = shutil.copytree(runs / kind, tmp_path / kind)
-    Run(copy).scores_path().unlink()
     stair("evaluate", copy, "--workers=2")
-    assert (Run(copy).scores().probabilities == Run(runs / kind).scores().probabilities).all()
-    assert Run(copy).metrics() == Run(runs / kind).metrics()
+    (results,) = map(Run, (copy / "evaluations").iterdir())
+    assert (results.scores().probabilities == Run(copy).scores().probabilities).all()
+    assert results.metrics() == Run(copy).metrics()
 
 
 def test_workers_and_accumulation_change_nothing(runs, data, tmp_path):
@@ -113,9 +113,7 @@ def test_a_run_from_before_a_field_was_added_is_still_the_same_experiment(runs, 
         shutil.copytree(runs / name, tmp_path / "new" / name)
         old = Run(shutil.copytree(runs / name, tmp_path / "old" / name))
         record = old.record()
-        for fields in (
-            [record["recipe"][kind] for kind in ("spatial", "temporal")] if "-" in name else [record["recipe"]]
-        ):
+        for fields in (network.recipe for network in record.networks):
             del fields["label_smoothing"]
             if fields["name"] == "spatial-small":
                 del fields["mean"]  # its default is a tuple, and a list in JSON
@@ -168,7 +166,7 @@ def test_two_classes_and_fewer_videos_than_a_batch_train_and_fuse(tmp_path):
         stair(*training(f"{kind}-small", root, tmp_path / kind, batch_size=64))
     stair("fuse", tmp_path / "spatial", tmp_path / "temporal", "--out", tmp_path / "fused")
     metrics = Run(tmp_path / "fused").metrics()
-    assert (list(metrics["per_class"]), metrics["video_top5"]) == (["$5 & <b>", "料理"], 1)
+    assert (list(metrics.per_class), metrics.video_top5) == (["$5 & <b>", "料理"], 1)
 
 
 def test_other_data_is_matched_by_class_name_and_leaks_are_marked(resnet, data, tmp_path):
@@ -219,6 +217,7 @@ def test_a_run_that_stopped_within_an_epoch_does_not_pass_for_a_shorter_one(resn
     with monkeypatch.context() as patch:
         patch.setattr("stair_core.training.extensions.StopRequest.made", True)
         assert "after 2 epochs and 1 steps" in stair(*training(RESNET, data, resnet, epochs=5), status=1).err
+    Run(resnet).metrics_path.unlink()
     assert "epochs=3 or more" in stair(*training(RESNET, data, resnet, epochs=2), status=1).err
     stair(*training(RESNET, data, resnet, epochs=3))
 
@@ -248,7 +247,7 @@ def test_a_frozen_trunk_keeps_its_weights_and_statistics(runs, data, tmp_path):
 def test_a_head_is_never_trained_on_random_features(data, tmp_path):
     assert "random features" in stair(*training("spatial-small", data, tmp_path, train_trunk=False), status=2).err
     result = stair(*training("spatial", data, tmp_path, "--init=random", size=56, width=0.05, test_positions=1))
-    assert Run(tmp_path).record()["recipe"]["train_trunk"] is True
+    assert Run(tmp_path).record().recipe["train_trunk"] is True
     assert "from random weights, where the recipe has cnn-m-2048" in result.out
 
 
@@ -270,6 +269,6 @@ def test_the_spatial_net_is_pretrained_on_images_and_then_used(data, tmp_path):
                 Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "images" / part / name / f"{i}.JPEG")
     small = {"size": 56, "width": 0.125, "dropout": 0}
     stair(*training("spatial-pretrain", tmp_path / "images", tmp_path / "pre", epochs=6, clip_norm=1, **small))
-    assert Run(tmp_path / "pre").metrics()["video_top1"] == 1
+    assert Run(tmp_path / "pre").metrics().video_top1 == 1
     stair(*training("spatial", data, tmp_path / "run", "--init", tmp_path / "pre", test_positions=1))
     assert (weights(tmp_path / "run")["weights/fc6/W"] == weights(tmp_path / "pre")["weights/fc6/W"]).all()

@@ -24,16 +24,18 @@ def test_accuracies_are_scikit_learns(seed, n_classes, n_videos):
     rng = np.random.default_rng(seed)
     labels, probabilities = rng.integers(n_classes, size=n_videos), rng.dirichlet(np.ones(n_classes), n_videos)
     scores = Scores(tuple(map(str, range(n_classes))), tuple(map(str, range(n_videos))), labels, probabilities)
-    summary, every = scores.summary(), range(n_classes)
+    summary, every = scores.accuracy(), range(n_classes)
     for k in (1, 5):
-        assert summary[f"video_top{k}"] == pytest.approx(top_k_accuracy_score(labels, probabilities, k=k, labels=every))
+        assert getattr(summary, f"video_top{k}") == pytest.approx(
+            top_k_accuracy_score(labels, probabilities, k=k, labels=every)
+        )
     expected = confusion_matrix(labels, probabilities.argmax(axis=1), labels=every)
     assert (scores.confusion() == expected).all()
-    assert [entry["videos"] for entry in summary["per_class"].values()] == expected.sum(axis=1).tolist()
+    assert [entry.videos for entry in summary.per_class.values()] == expected.sum(axis=1).tolist()
 
 
 def test_top5_of_two_classes_is_whole():
-    assert Scores(("a", "b"), ("x",), np.array([1]), np.array([[0.9, 0.1]])).summary()["video_top5"] == 1
+    assert Scores(("a", "b"), ("x",), np.array([1]), np.array([[0.9, 0.1]])).accuracy().video_top5 == 1
 
 
 @pytest.mark.parametrize("present", [[0, 1, 2, 3], [0, 2, 3], [1, 3]])

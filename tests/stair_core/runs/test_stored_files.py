@@ -69,7 +69,7 @@ def test_a_bad_model_or_snapshot_is_refused(runs, data, tmp_path, cause):
 
 def test_a_header_that_declares_a_huge_network_is_refused_under_a_memory_cap(runs, data, tmp_path):
     model = Path(shutil.copy(runs / "lrcn" / "model.npz", tmp_path))
-    huge = Run(runs / "lrcn").record()["recipe"] | {"width": 4, "size": 1024, "hidden": 2048}
+    huge = Run(runs / "lrcn").record().recipe | {"width": 4, "size": 1024, "hidden": 2048}
     rewrite(model, {"recipe": huge})
     capped = (
         "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**31,) * 2); import stair.cli; stair.cli.main()"
