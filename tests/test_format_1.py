@@ -14,7 +14,7 @@ import pytest
 from stair import load
 from stair.catalogue import load_classifier
 from stair_core.runs.folder import Run
-from stair_core.streams import FrameSpec
+from stair_core.streams import stream_fields
 from tests.stair.training.finetune.conftest import finetuning
 from tests.support.commands import MOTIONS, curve, moving_square, stair, training
 
@@ -34,9 +34,7 @@ def test_a_model_predicts_what_it_did(name):
 def test_a_model_gets_the_flow_that_it_was_trained_on():
     with np.load(FIXTURES / "two-stream.npz") as file:
         then = json.loads(file["header"].tobytes())["temporal"]["inputs"]["flow"]
-    stream = load_classifier(FIXTURES / "two-stream.npz").streams[1]
-    assert stream.frames == FrameSpec(**then.pop("frames"))
-    assert {name: getattr(stream, name) for name in then} == then
+    assert stream_fields(load_classifier(FIXTURES / "two-stream.npz").streams[1]) == then
 
 
 def test_a_run_is_reported_and_extended(data, tmp_path):

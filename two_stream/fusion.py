@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair_core.errors import StairError
+from stair_core.models.classifier import Probabilities, log_softmax
 from stair_core.models.fusion import Fusion
-from stair_core.models.network import Network, Probabilities, log_softmax
+from stair_core.models.network import Network
 from stair_core.models.recipe import Recipe
 from stair_core.runs.archive import Arrays
 from two_stream.recipe import SpatialRecipe, TemporalRecipe

@@ -14,6 +14,7 @@ from stair_core.parallel.devices import Resources
 @click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
 @click.option("--split", type=click.IntRange(min=1), help="Which split. [default: the run's own; of other data, 1]")
 @click.option("--out", type=OUT_FOLDER, help="Folder for the results. [default: one in RUN/evaluations]")
+@click.option("--recipe", metavar="FILE.py:NAME", help="The recipe of a model of your own.")
 @cache_option
 @resource_options
 def evaluate(
@@ -22,6 +23,7 @@ def evaluate(
     lists: Path | None,
     split: int | None,
     out: Path | None,
+    recipe: str | None,
     cache: Path | None,
     resources: Resources,
 ) -> None:
@@ -35,7 +37,7 @@ def evaluate(
     from stair_core.parallel.world import join
     from stair_core.runs.folder import Run
 
-    options = EvaluateOptions(Run(run), data, lists, split, out)
+    options = EvaluateOptions(Run(run), data, lists, split, out, recipe)
     with join(resources) as world, evaluate_run(options, Cache(cache), world) as (results, kept):
         if world.is_root:
             if kept:

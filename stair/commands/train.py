@@ -39,8 +39,8 @@ def train(
 ) -> None:
     """Train a recipe, then test it. Run it again to resume.
 
-    RECIPE is lrcn, spatial, temporal or resnet3d, as in the paper; one of those with -small, for a CPU; or
-    spatial-pretrain, for folders of images.
+    RECIPE is lrcn, spatial, temporal or resnet3d, as in the paper; resnext3d or wide-resnet3d; one of those with
+    -small, for a CPU; spatial-pretrain, for folders of images; or FILE.py:NAME, a recipe of your own.
     """
     from stair.catalogue import recipe_named
     from stair.results.summary import summary

@@ -1,5 +1,6 @@
 """The paper's Tables 2, 4, 5 and 6, with measured values beside the published ones; and a table of the rest."""
 
+import fnmatch
 from collections.abc import Iterator, Sequence
 
 from stair.results.comparability import cautions
@@ -47,7 +48,7 @@ def other_models(results: Sequence[DatasetResults]) -> Table:
         Row([data.title, experiment.title, *_measured(experiment), _runs(experiment)], _cautions(experiment))
         for data in results
         for experiment in data.experiments
-        if experiment.model not in MODELS
+        if not any(experiment.model in _models(name, data) for name in TABLE_MODELS)
     ]
     columns = [Column("Data"), Column("Model"), *MEASURED_COLUMNS, RUNS_COLUMN]
     return Table("other_models", "Other models: top-1 accuracy per video (%)", columns, rows)
@@ -82,15 +83,21 @@ def _size_rows(data: DatasetResults) -> Iterator[Row]:
 
 
 def _accuracy_table(name: str, title: str, datasets: Sequence[DatasetResults], per_clip: bool = False) -> Table:
-    rows = [row for data in datasets for model in TABLE_MODELS[name] for row in _accuracy_rows(data, model, per_clip)]
+    rows = [row for data in datasets for model in _models(name, data) for row in _accuracy_rows(data, model, per_clip)]
     return Table(name, f"{title}: top-1 accuracy per video (%)", [*ACCURACY_COLUMNS, RUNS_COLUMN], rows)
+
+
+def _models(table: str, data: DatasetResults) -> list[str]:
+    known = dict.fromkeys([*MODELS, *(experiment.model for experiment in data.experiments)])
+    return list(dict.fromkeys(model for pattern in TABLE_MODELS[table] for model in fnmatch.filter(known, pattern)))
 
 
 def _accuracy_rows(data: DatasetResults, model: str, per_clip: bool) -> Iterator[Row]:
     """One for each of the model's experiments, or one that says that it has none."""
     published = data.source.accuracy.get(model) if data.source else None
     gap = data.source.gaps.get(model) if data.source else None
-    left: list[Cell] = [data.title, MODELS[model], *((published.value, published.origin) if published else (gap, None))]
+    title = MODELS.get(model) or data.of(model)[0].title
+    left: list[Cell] = [data.title, title, *((published.value, published.origin) if published else (gap, None))]
     notes = [published.note] if published and published.note else []
     if not data.of(model):
         yield Row([*left, NOT_RUN, *[None] * 8], notes)

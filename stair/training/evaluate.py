@@ -30,13 +30,14 @@ class EvaluateOptions:
     lists: Path | None = None
     split: int | None = None
     out: Path | None = None
+    recipe: str | None = None  # FILE.py:NAME, for a user's own model
 
 
 @contextmanager
 def evaluate_run(options: EvaluateOptions, cache: Cache, world: World) -> Iterator[tuple[Run, bool]]:
     """Yield the folder with the results, and whether it is kept. The run's own results are never changed."""
     record, dataset = world.on_root(functools.partial(_open_checked, options, cache))
-    classifier = load_classifier(options.run.folder)
+    classifier = load_classifier(options.run.folder, options.recipe)
     world.on_root(functools.partial(check_classes, classifier, dataset))
     folder = options.out or options.run.folder / "evaluations" / _name(dataset)
     kept = os.access(next(parent for parent in (folder, *folder.parents) if parent.exists()), os.W_OK)

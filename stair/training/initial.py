@@ -28,8 +28,9 @@ def check_fit(recipe: Recipe, pretrained: Pretrained | None) -> None:
 
 
 def _from_run(recipe: Recipe, init: str) -> Pretrained:
-    for network in load_classifier(Path(init)).networks:
-        if network.recipe.architecture == recipe.architecture:
+    for network in load_classifier(Path(init), recipe).networks:
+        alike = recipe.architecture or network.recipe.kind == recipe.kind
+        if alike and network.recipe.architecture == recipe.architecture:
             arrays = {name: array for name, array in state_of(network.link).items() if not name.startswith("fc/")}
             settings = {name: getattr(network.recipe, name) for name in recipe.architecture}
             return Pretrained(arrays, settings, source=init, trained_on=network.trained_on)

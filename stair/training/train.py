@@ -23,6 +23,7 @@ from stair_core.runs.folder import Run
 from stair_core.runs.records import RANDOM, Record, Training
 
 if TYPE_CHECKING:
+    from stair_core.training.job import Job
     from stair_core.weights import Pretrained
 
 MAY_CHANGE = ("epochs", "micro_batch")  # when a run is resumed
@@ -47,8 +48,11 @@ class Setup(NamedTuple):
     pretrained: "Pretrained | None"
 
 
-def train(options: RunOptions, cache: Cache, world: World) -> None:
-    """Train, resume or extend the run, and test it. A finished run is left as it is."""
+def train(options: RunOptions, cache: Cache, world: World, job: "type[Job] | None" = None) -> None:
+    """Train, resume or extend the run, and test it. A finished run is left as it is.
+
+    `job` is for a network that is fitted in another way than by gradient descent.
+    """
     run = options.run
     dataset = world.on_root(functools.partial(_open_checked, options, cache))
     with world.held_by_root(run.locked()):
@@ -64,7 +68,7 @@ def train(options: RunOptions, cache: Cache, world: World) -> None:
         world.check_gpus(setup.recipe)
         prepared = make_ready(dataset, setup.recipe.kind, [setup.recipe.input.stream], cache, world)
         record = _record(options, setup, msgspec.convert(options.data.record(prepared), DatasetRecord))
-        world.run(Job(setup.recipe, prepared, run, record, setup.pretrained))
+        world.run((job or Job)(setup.recipe, prepared, run, record, setup.pretrained))
 
 
 def _open_checked(options: RunOptions, cache: Cache) -> Dataset:
@@ -89,7 +93,7 @@ def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None
         raise _taken(options.run, f"it is a run of {earlier.name} from the weights {earlier.init}")
 
     pretrained = None
-    if earlier:
+    if earlier and (options.run.finished or options.run.snapshot_path.exists()):
         training = earlier.training
     elif init == RANDOM:
         training = Training(init_settings={"train_trunk": True})
@@ -138,7 +142,7 @@ def _continues(options: RunOptions, earlier: Record, recipe: Recipe, dataset: Da
         return False
     if recipe.epochs < len(run.log()):
         raise _taken(run, f"it has been trained for {len(run.log())} epochs already")
-    if not run.snapshot_path.exists():
+    if not run.snapshot_path.exists() and (run.finished or run.log()):
         raise StairError(f"{run.snapshot_path} is gone, so the run cannot go on. Start a new one from it with --init.")
     return True
 

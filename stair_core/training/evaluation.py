@@ -13,7 +13,8 @@ from stair_core.datasets import Dataset, Video
 from stair_core.errors import StairError
 from stair_core.loading.loader import Loader, Request
 from stair_core.loading.prepared import PreparedDataset
-from stair_core.models.network import Classifier, Network, Probabilities
+from stair_core.models.classifier import Classifier, Probabilities
+from stair_core.models.network import Network
 from stair_core.parallel.world import World
 from stair_core.runs.data_record import DatasetId, DatasetRecord
 from stair_core.runs.folder import Run
@@ -43,7 +44,7 @@ def score_videos(network: Network, prepared: PreparedDataset, videos: Sequence[V
 
     rows, right, views = {}, 0, 0
     with (
-        Loader(recipe, prepared.open_source, recipe.test_size, recipe.test_batch, world) as loader,
+        Loader(network.sampling, prepared.open_source, recipe.test_size, recipe.test_batch, world) as loader,
         progress_bar(f"testing {recipe.name}", len(own), "video") as bar,
     ):
         for i, batches in itertools.groupby(loader.load(plan()), lambda tagged: tagged[0]):

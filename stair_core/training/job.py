@@ -47,8 +47,10 @@ class Job:
         train = [video for video in videos if not (recipe.holdout and video.id in chosen)]
         if not train:
             raise world.fail(StairError(f"{dataset.root} has no training videos beside those held out for fusion."))
+        if world.is_root:
+            out.write_record(self.record)
         try:
-            network = self._train(train, world)
+            network = self.fit(train, world)
         except MemoryError as error:
             error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
             raise
@@ -63,7 +65,8 @@ class Job:
         if world.is_root:
             self.run.publish()
 
-    def _train(self, train: list[Video], world: World) -> Network:
+    def fit(self, train: list[Video], world: World) -> Network:
+        """Train by gradient descent, from the snapshot if there is one. A subclass may fit in another way."""
         recipe, run = self.recipe, self.run
         share = math.ceil(min(recipe.batch_size, len(train)) / world.size)
         micro_batch = min(
@@ -93,11 +96,10 @@ class Job:
 
     def _begin(self, updater: Updater, views: int) -> None:
         """`views` pass through the network at once."""
-        record = self.record
         learns = self.recipe.train_trunk and updater.position.epoch < self.recipe.epochs
         if learns and len(read_statistics(updater.network)):
-            record = replace(record, norm_views=tuple(sorted({*record.norm_views, views})))
-        self.run.draft.write_record(record)
+            norm_views = tuple(sorted({*self.record.norm_views, views}))
+            self.run.draft.write_record(replace(self.record, norm_views=norm_views))
         self.run.write_log(updater.position.log)  # epochs after the snapshot will be run again
 
     def _start(self, schedule: Schedule, world: World) -> Updater:

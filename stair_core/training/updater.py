@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from stair_core import nn
 from stair_core.errors import StairError
 from stair_core.loading.loader import Batch
-from stair_core.models.network import Network, log_softmax
+from stair_core.models.classifier import log_softmax
+from stair_core.models.network import Network
 from stair_core.parallel.world import World
 from stair_core.training.schedule import Part, Schedule, learning_rate
 
@@ -51,7 +52,7 @@ def freeze_trunk(network: Network) -> None:
     """Leave only the last layer to learn, if its recipe says so."""
     if not network.recipe.train_trunk:
         for child in network.link.children():
-            if child is not network.link.fc:
+            if child is not network.last_layer:
                 nn.freeze(child)
 
 
@@ -93,7 +94,9 @@ class Updater(chainer.training.Updater):
             self._accumulate(part, batch)
         if self.world.comm:
             # A rank whose share of a short batch is empty adds zeros. Frozen layers are left out of the traffic.
-            self.world.comm.multi_node_mean_grad(link if self.network.recipe.train_trunk else link.fc, zero_fill=True)
+            self.world.comm.multi_node_mean_grad(
+                link if self.network.recipe.train_trunk else self.network.last_layer, zero_fill=True
+            )
         self.optimizer.update()
         position.step += 1
         position.iteration += 1

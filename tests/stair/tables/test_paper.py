@@ -65,11 +65,12 @@ def test_the_3d_networks_score_is_set_against_the_accuracy_per_clip(tmp_path):
         ("70.0", "63.0"),
         ("80.0", "72.0"),
         ("not run", ""),
+        ("60.0", "54.0"),
     ]
     assert found[0]["Difference"] == found[0]["Difference per clip"] == ""
     for row in (found[1], *rows(table6, tmp_path, Runs="resnet3d")):
         assert numbers(row, "Measured", "Difference per clip") == [80, 72 - 76.5] and row["Difference"] == ""
-    assert [(row["Model"], row["Measured"]) for row in rows(other_models, tmp_path)] == [("3D CNN, 8 frames", "60.0")]
+    assert not rows(other_models, tmp_path)
 
 
 @pytest.mark.parametrize(
