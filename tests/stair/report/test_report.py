@@ -86,8 +86,8 @@ def test_awkward_names_missing_videos_and_a_second_dataset_in_progress(tmp_path)
 def test_only_writes_one_part_and_needs_no_scores(tmp_path, part):
     make_run(tmp_path / "r", "resnet3d").scores_path().unlink()
     printed = report(tmp_path, "--only", part).stdout
-    assert {path.stem for path in (tmp_path / "report").iterdir()} == {part}
-    assert printed.count("### Table") == part.startswith("table")
+    assert {path.stem for path in (tmp_path / "report").glob("[!.]*")} == {part}
+    assert printed.count("###") == (not part.startswith("figure"))
 
 
 def test_frames_of_the_videos_are_shown_only_when_asked(demo_runs, tmp_path):
