@@ -33,13 +33,13 @@ def fit_svm(probabilities: Sequence[Probabilities], labels: NDArray[np.int64]) -
     weights, biases = svm.coef_, svm.intercept_
     if len(svm.classes_) == 2:  # scikit-learn keeps only the difference of the two rows
         weights, biases = np.vstack([-weights, weights]) / 2, np.hstack([-biases, biases]) / 2
-    scale = _calibrate(features @ weights.T + biases, np.searchsorted(svm.classes_, labels))
+    scale = calibrate(features @ weights.T + biases, np.searchsorted(svm.classes_, labels))
     all_weights, all_biases = np.zeros((n_classes, features.shape[1])), np.full(n_classes, NEVER)
     all_weights[svm.classes_], all_biases[svm.classes_] = scale * weights, scale * biases
     return all_weights, all_biases
 
 
-def _calibrate(margins: NDArray[np.float64], labels: NDArray[Any]) -> float:
+def calibrate(margins: NDArray[np.float64], labels: NDArray[Any]) -> float:
     """The factor that makes margins the likeliest logits. It changes no decision."""
     from scipy.optimize import minimize_scalar
 
