@@ -1,5 +1,8 @@
 """3D ResNets (Hara, Kataoka and Satoh, 2018). The paper's has depth 34 and shortcut B."""
 
+import functools
+from collections.abc import Callable
+
 import chainer
 import chainer.functions as F
 from chainer import Variable
@@ -58,13 +61,15 @@ class Bottleneck(chainer.Chain):
 
     expansion = 4
 
-    def __init__(self, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int) -> None:
+    def __init__(
+        self, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int, widen: int = 1, groups: int = 1
+    ) -> None:
         super().__init__()
-        out_channels = channels * self.expansion
+        inner, out_channels = channels * widen, channels * self.expansion
         with self.init_scope():
-            self.conv1 = nn.ConvBN(in_channels, channels, (1,) * ndim, relu=True, initialW=HE)
-            self.conv2 = nn.ConvBN(channels, channels, (3,) * ndim, stride=stride, pad=1, relu=True, initialW=HE)
-            self.conv3 = nn.ConvBNAddReLU(channels, out_channels, (1,) * ndim, initialW=HE)
+            self.conv1 = nn.ConvBN(in_channels, inner, (1,) * ndim, relu=True, initialW=HE)
+            self.conv2 = nn.ConvBN(inner, inner, (3,) * ndim, stride, pad=1, relu=True, groups=groups, initialW=HE)
+            self.conv3 = nn.ConvBNAddReLU(inner, out_channels, (1,) * ndim, initialW=HE)
             self.shortcut = make_shortcut(shortcut, in_channels, out_channels, stride, ndim)
 
     def forward(self, x: Variable) -> Variable:
@@ -77,6 +82,7 @@ Block = type[BasicBlock] | type[Bottleneck]
 # depth: the kind of block, and how many each stage has
 DEPTHS: dict[int, tuple[Block, tuple[int, int, int, int]]] = {
     10: (BasicBlock, (1, 1, 1, 1)),
+    14: (Bottleneck, (1, 1, 1, 1)),
     18: (BasicBlock, (2, 2, 2, 2)),
     34: (BasicBlock, (3, 4, 6, 3)),
     50: (Bottleneck, (3, 4, 6, 3)),
@@ -88,11 +94,17 @@ class Stage(chainer.ChainList):
     """Blocks of one width. `chainer.Sequential` would save three or more of them under each other's names."""
 
     def __init__(
-        self, block: Block, count: int, in_channels: int, channels: int, stride: int, shortcut: str, ndim: int
+        self,
+        block: Callable[..., chainer.Link],
+        count: int,
+        in_channels: int,
+        channels: int,
+        out_channels: int,
+        stride: int,
     ) -> None:
-        super().__init__(block(in_channels, channels, stride, shortcut, ndim))
-        for _ in range(count - 1):
-            self.append(block(channels * block.expansion, channels, 1, shortcut, ndim))
+        super().__init__(
+            block(in_channels, channels, stride), *(block(out_channels, channels, 1) for _ in range(count - 1))
+        )
 
     def forward(self, x: Variable) -> Variable:
         for block in self:
@@ -103,24 +115,30 @@ class Stage(chainer.ChainList):
 class ResNet3D(nn.Model):
     """Clips (N, 3, T, H, W) of any length and size to logits (N, classes).
 
-    With `ndim` 2 and shortcut B it is He et al.'s network for pictures (N, 3, H, W).
+    With `ndim` 2 and shortcut B it is He et al.'s network for pictures (N, 3, H, W). `bottleneck` goes to those blocks.
     """
 
-    def __init__(self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64, ndim: int = 3) -> None:
+    def __init__(
+        self, n_classes: int, depth: int = 34, shortcut: str = "B", width: int = 64, ndim: int = 3, **bottleneck: int
+    ) -> None:
         super().__init__(shape=(3, *"THW"[-ndim:]))
         if depth not in DEPTHS:
             raise UsageError(f"there is no 3D ResNet of depth {depth}. Choose from {', '.join(map(str, DEPTHS))}.")
         if shortcut not in ("A", "B"):
             raise UsageError(f"there is no shortcut {shortcut!r}. Choose A (zero channels) or B (a convolution).")
-        block, counts = DEPTHS[depth]
-        wide = width * block.expansion
+        kind, counts = DEPTHS[depth]
+        if bottleneck and kind is not Bottleneck:
+            raise UsageError(
+                f"{type(self).__name__} is made of bottlenecks, so its depth is 14, 50 or 101, not {depth}."
+            )
+        block, wide = functools.partial(kind, shortcut=shortcut, ndim=ndim, **bottleneck), width * kind.expansion
         with self.init_scope():
             self.conv1 = nn.ConvBN(3, width, (7,) * ndim, stride=(1, 2, 2)[-ndim:], pad=3, relu=True, initialW=HE)
             self.pool = nn.MaxPool(ksize=3, stride=2, pad=1, cover_all=False)
-            self.layer1 = Stage(block, counts[0], width, width, 1, shortcut, ndim)
-            self.layer2 = Stage(block, counts[1], wide, 2 * width, 2, shortcut, ndim)
-            self.layer3 = Stage(block, counts[2], 2 * wide, 4 * width, 2, shortcut, ndim)
-            self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 2, shortcut, ndim)
+            self.layer1 = Stage(block, counts[0], width, width, wide, stride=1)
+            self.layer2 = Stage(block, counts[1], wide, 2 * width, 2 * wide, stride=2)
+            self.layer3 = Stage(block, counts[2], 2 * wide, 4 * width, 4 * wide, stride=2)
+            self.layer4 = Stage(block, counts[3], 4 * wide, 8 * width, 8 * wide, stride=2)
             self.fc = nn.Linear(8 * wide, n_classes, initialW=chainer.initializers.Normal(0.01))
 
     def activations(self, h: Variable) -> nn.Activations:
@@ -132,3 +150,23 @@ class ResNet3D(nn.Model):
         yield "layer4", (h := self.layer4(h))
         yield "pool5", (h := nn.global_mean(h))
         yield "fc", self.fc(h)
+
+
+class ResNeXt3D(ResNet3D):
+    """ResNeXt (Xie et al. 2017): bottlenecks twice as wide, whose 3x3x3 convolutions have `cardinality` groups."""
+
+    def __init__(
+        self, n_classes: int, depth: int = 101, shortcut: str = "B", width: int = 64, cardinality: int = 32
+    ) -> None:
+        if 2 * width % cardinality:
+            raise UsageError(
+                f"a cardinality of {cardinality} does not divide the {2 * width} channels of width {width}."
+            )
+        super().__init__(n_classes, depth, shortcut, width, widen=2, groups=cardinality)
+
+
+class WideResNet3D(ResNet3D):
+    """Wide ResNet (Zagoruyko and Komodakis 2016) with k = 2: bottlenecks twice as wide."""
+
+    def __init__(self, n_classes: int, depth: int = 50, shortcut: str = "B", width: int = 64) -> None:
+        super().__init__(n_classes, depth, shortcut, width, widen=2)

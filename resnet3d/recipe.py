@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 class ResNetRecipe(RgbRecipe):
     kind: ClassVar[str] = "resnet3d"
     paper_title: ClassVar[str | None] = "3D CNN, {frames} frames"
+    family: ClassVar[str] = "ResNet"
     activation_bytes: ClassVar[int] = 400
     architecture: ClassVar[tuple[str, ...]] = ("depth", "shortcut", "width", "mean", "std")
     also_published: ClassVar[dict[str, tuple[Any, ...]]] = {"frames": (16, 60)}  # Table 5
 
-    depth: Literal[10, 18, 34, 50, 101]
+    depth: Literal[10, 14, 18, 34, 50, 101]
     shortcut: Literal["A", "B"]
     width: int = within(1, 256)  # channels of the first stage
     scales: int = within(1, len(SCALES))  # how many of Hara's crop scales are drawn from
@@ -41,7 +42,7 @@ class ResNetRecipe(RgbRecipe):
     def load_weights(self, name_or_path: str) -> "Pretrained":
         from resnet3d.weights import load
 
-        return load(name_or_path, frames=self.input.length)
+        return load(name_or_path, frames=self.input.length, family=self.family)
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         return multiscale_view(source, self.frames, self.scales, rng, self.flip)
@@ -53,6 +54,38 @@ class ResNetRecipe(RgbRecipe):
     def test_views(self, source: Source) -> list[View]:
         starts = strided_starts(source.count("frames"), self.frames, stride=self.frames)
         return [View(start, square(source)) for start in starts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideResNetRecipe(ResNetRecipe):
+    kind: ClassVar[str] = "wide-resnet3d"
+    family: ClassVar[str] = "Wide ResNet"
+    activation_bytes: ClassVar[int] = 700
+
+    depth: Literal[14, 50, 101]
+
+    @property
+    def title(self) -> str:
+        return f"3D {self.family}, {self.frames} frames"
+
+    def build(self, n_classes: int) -> Any:
+        from resnet3d.model import WideResNet3D
+
+        return WideResNet3D(n_classes, self.depth, self.shortcut, self.width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResNeXtRecipe(WideResNetRecipe):
+    kind: ClassVar[str] = "resnext3d"
+    family: ClassVar[str] = "ResNeXt"
+    architecture: ClassVar[tuple[str, ...]] = (*ResNetRecipe.architecture, "cardinality")
+
+    cardinality: int = within(2, 512)  # groups in each 3x3x3 convolution
+
+    def build(self, n_classes: int) -> Any:
+        from resnet3d.model import ResNeXt3D
+
+        return ResNeXt3D(n_classes, self.depth, self.shortcut, self.width, self.cardinality)
 
 
 # fmt: off
@@ -94,3 +127,9 @@ RESNET3D_SMALL = replace(
     lr_drops=(12,),
     validation_clips=1,
 )
+
+# Hara's deeper networks, on his clips of 16 frames. The paper names them, but gives no recipe.
+RESNEXT3D = ResNeXtRecipe(**RESNET3D.fields() | {"name": "resnext3d", "depth": 101, "frames": 16}, cardinality=32)
+WIDE = WideResNetRecipe(**RESNET3D.fields() | {"name": "wide-resnet3d", "depth": 50, "frames": 16})
+RESNEXT3D_SMALL = ResNeXtRecipe(**RESNET3D_SMALL.fields() | {"name": "resnext3d-small", "depth": 14}, cardinality=4)
+WIDE_SMALL = WideResNetRecipe(**RESNET3D_SMALL.fields() | {"name": "wide-resnet3d-small", "depth": 14})

@@ -23,28 +23,43 @@ PREPROCESSING = {
     "Hara's code of 2018": {"mean": (114.7748, 107.7354, 99.4750), "std": (1.0, 1.0, 1.0)},
     "Hara's code of 2020": {"mean": (110.7975, 103.3005, 96.2625), "std": (70.584, 69.1815, 69.7935)},
 }
+RECIPES = {"ResNet": "resnet3d", "ResNeXt": "resnext3d", "Wide ResNet": "wide-resnet3d"}
 
 
-def load(name_or_path: str, frames: int | None = None, ndim: int = 3) -> Pretrained:
+def load(name_or_path: str, frames: int | None = None, ndim: int = 3, family: str | None = None) -> Pretrained:
     """All layers but the last. `frames`, the length of the clips to be trained on, is for `inflate`.
 
-    With `ndim` 2, the weights of a 2D network stay as they are.
+    With `ndim` 2, the weights of a 2D network stay as they are. With `family`, no other of RECIPES is accepted.
     """
     path = locate(name_or_path, NAMES)
     saved = read_tensors(path)
     tensors = {name.removeprefix("module."): tensor for name, tensor in saved.items()}
     depth = _depth(path, tensors)
+    found, bottleneck = _family(tensors)
+    if (family := family or ("ResNet" if ndim == 2 else found)) != found:
+        raise StairError(f"{path} is not a {family} but a {found}, which is for the recipe {RECIPES[found]}.")
     shortcut = "B" if any(".downsample." in name for name in tensors) else "A"
     if any(tensor.ndim == 4 for tensor in tensors.values()):
         tensors, origin = inflate(tensors, frames) if ndim == 3 else tensors, "ImageNet"
     else:
         origin = f"Hara's code of {_year(saved)}"
     with nn.skip_init():
-        model = ResNet3D(1, depth, shortcut, ndim=ndim)
-    expected = f"a {'2D ' * (ndim == 2)}ResNet-{depth} with shortcut {shortcut}"
+        model = ResNet3D(1, depth, shortcut, ndim=ndim, **bottleneck)
+    expected = f"a {'2D ' * (ndim == 2)}{family}-{depth} with shortcut {shortcut}"
     arrays = translate(path, tensors, model, their_layer, ["fc"], expected)
-    settings = {"depth": depth, "shortcut": shortcut, **PREPROCESSING[origin]}
+    groups = {"cardinality": bottleneck["groups"]} if family == "ResNeXt" else {}
+    settings = {"depth": depth, "shortcut": shortcut, **groups, **PREPROCESSING[origin]}
     return Pretrained(arrays, settings, name_or_path, taken_for=f"{expected} from {origin}")
+
+
+def _family(tensors: Arrays) -> tuple[str, dict[str, int]]:
+    """Its name and what `ResNet3D` needs for it, by the first 3x3x3 convolution. `translate` checks all the rest."""
+    match getattr(tensors.get("layer1.0.conv2.weight"), "shape", ()):
+        case (128, 128, *_) if "layer1.0.conv3.weight" in tensors:
+            return "Wide ResNet", {"widen": 2}
+        case (128, in_group, *_) if "layer1.0.conv3.weight" in tensors and in_group and 128 % in_group == 0:
+            return "ResNeXt", {"widen": 2, "groups": 128 // in_group}
+    return "ResNet", {}
 
 
 def _year(saved: Tensors) -> int:

@@ -26,6 +26,7 @@ RECIPES: dict[str, Recipe] = {
         (two_stream.TEMPORAL, two_stream.TEMPORAL_SMALL),
         (lrcn.LRCN, lrcn.LRCN_SMALL),
         (resnet3d.RESNET3D, resnet3d.RESNET3D_SMALL),
+        (resnet3d.RESNEXT3D, resnet3d.RESNEXT3D_SMALL, resnet3d.WIDE, resnet3d.WIDE_SMALL),
     ]
     for recipe in model
 }

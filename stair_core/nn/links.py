@@ -19,6 +19,12 @@ def _window(ndim: int, ksize: Size, stride: Size, pad: Size, cover_all: bool = F
     return Geometry(ksize, stride, pad, cover_all)
 
 
+def _filter_shape(in_c: int, out_c: int, window: Geometry, groups: int) -> Ints:
+    if in_c % groups or out_c % groups:
+        raise ValueError(f"{in_c} and {out_c} channels do not divide into {groups} groups")
+    return (out_c, in_c // groups, *window.ksize)
+
+
 def _check_type(x: Variable) -> None:
     if x.dtype.kind != "f":
         raise TypeError(f"the layers take floating-point arrays, not {x.dtype}. nn.normalize makes one from pixels.")
@@ -61,11 +67,9 @@ class Conv(Layer):
         initialW: Any = None,
     ) -> None:
         super().__init__()
-        if in_c % groups or out_c % groups:
-            raise ValueError(f"{in_c} and {out_c} channels do not divide into {groups} groups")
         self.window, self.in_c, self.groups, self.relu = _window(ndim, ksize, stride, pad), in_c, groups, relu
         with self.init_scope():
-            self.W = parameter((out_c, in_c // groups, *self.window.ksize), initialW)
+            self.W = parameter(_filter_shape(in_c, out_c, self.window, groups), initialW)
             self.b = parameter((out_c,), 0)
 
     def forward(self, x: Variable) -> Variable:
@@ -89,12 +93,13 @@ class ConvBN(Layer):
         relu: bool = False,
         eps: float = 1e-5,
         initialW: Any = None,
+        groups: int = 1,
     ) -> None:
         super().__init__()
         self.window = _window(3 if isinstance(ksize, int) else len(ksize), ksize, stride, pad)
-        self.in_c, self.out_c, self.relu = in_c, out_c, relu
+        self.in_c, self.out_c, self.groups, self.relu = in_c, out_c, groups, relu
         with self.init_scope():
-            self.conv = _Matrix((out_c, in_c, *self.window.ksize), initialW)
+            self.conv = _Matrix(_filter_shape(in_c, out_c, self.window, groups), initialW)
             self.bn = chainer.links.BatchNormalization(out_c, eps=eps, dtype=np.float32)
         self.bn.cleargrads()
 
@@ -108,12 +113,14 @@ class ConvBN(Layer):
         if train:
             self.forget()
         if not self.fast:
-            return stock.convolution_batch_norm(x, params, self.window, running, train, residual, self.relu)
+            return stock.convolution_batch_norm(
+                x, params, self.window, self.groups, running, train, residual, self.relu
+            )
         if train:
-            node = nodes.ConvolutionBatchNorm(Weights(self.conv.W.array), self.window, running, self.relu)
+            node = nodes.ConvolutionBatchNorm(Weights(self.conv.W.array), self.window, self.groups, running, self.relu)
             return node(x, *params, residual)
         weights, w, b = self.kept(lambda: self._fold(*params))
-        return nodes.Convolution(weights, self.window, 1, self.relu)(x, w, b, residual)
+        return nodes.Convolution(weights, self.window, self.groups, self.relu)(x, w, b, residual)
 
     def _fold(self, w: Variable, gamma: Variable, beta: Variable) -> tuple[Weights, Variable, Variable]:
         bn = self.bn

@@ -86,12 +86,12 @@ class Convolution(Node):
 class ConvolutionBatchNorm(Node):
     """relu?(bn(conv(x, W), gamma, beta) + residual?), with the batch's statistics."""
 
-    def __init__(self, weights: Weights, window: Geometry, running: Statistics, relu: bool) -> None:
-        self.weights, self.window, self.running, self.relu = weights, window, running, relu
+    def __init__(self, weights: Weights, window: Geometry, groups: int, running: Statistics, relu: bool) -> None:
+        self.weights, self.window, self.groups, self.running, self.relu = weights, window, groups, running, relu
 
     def run(self, *inputs: Array) -> Array:
         x, _, gamma, beta, residual = (*inputs, None)[:5]
-        h, conv = self.ops.conv_forward(x, self.weights, self.window, 1, None, None, False, self.keep)
+        h, conv = self.ops.conv_forward(x, self.weights, self.window, self.groups, None, None, False, self.keep)
         y, bn = self.ops.batch_norm_forward(h, gamma, beta, self.running, residual, self.relu)
         if self.keep:
             self.saved = [conv, bn]

@@ -41,13 +41,14 @@ def convolution_batch_norm(
     x: Variable,
     params: Sequence[Variable],
     window: Geometry,
+    groups: int,
     running: Statistics,
     train: bool,
     residual: Variable | None,
     relu: bool,
 ) -> Variable:
     w, gamma, beta = params
-    h = _convolve(x, w, None, window, 1)
+    h = _convolve(x, w, None, window, groups)
     if train:
         h = F.batch_normalization(
             h, gamma, beta, eps=running.eps, running_mean=running.mean, running_var=running.var, decay=running.decay

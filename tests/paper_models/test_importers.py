@@ -13,6 +13,7 @@ import resnet3d.weights
 import two_stream.weights
 from lrcn.model import LRCN
 from resnet3d.model import ResNet3D
+from stair.catalogue import RECIPES
 from stair_core import nn
 from stair_core.errors import StairError
 from tests.support import twins
@@ -112,6 +113,23 @@ def test_haras_resnets(year, depth, shortcut, classes, tmp_path):
     path.unlink()
     assert (pretrained.settings["depth"], pretrained.settings["shortcut"]) == (depth, shortcut)
     assert relative_error(infer(our_resnet(pretrained, twin), our_input(rgb, pretrained)), twin(x)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("recipe", "build"),
+    [("resnext3d", lambda: twins.ResNeXt(400)), ("wide-resnet3d", lambda: twins.WideResNet(400, 14))],
+)
+def test_haras_wider_networks(recipe, build, tmp_path):
+    path, rgb, twin = tmp_path / "kinetics.pth", pixels(1, 8, 64, 64), random_module(build)
+    state = {f"module.{name}": t for name, t in twin.state_dict().items() if t.ndim}
+    torch.save({"epoch": 200, "state_dict": state}, path, _use_new_zipfile_serialization=False)
+    pretrained = RECIPES[recipe].load_weights(str(path))
+    with pytest.raises(StairError, match=f"is not a ResNet but .* for the recipe {recipe}"):
+        RECIPES["resnet3d"].load_weights(str(path))
+    path.unlink()
+    model = filled(lambda: RECIPES[recipe].changed(pretrained.settings).build(400), pretrained, twin.fc)
+    expected = twin(their_input(rgb, [114.7748, 107.7354, 99.4750]))
+    assert relative_error(infer(model, our_input(rgb, pretrained)), expected) < 1e-4
 
 
 @pytest.mark.parametrize(

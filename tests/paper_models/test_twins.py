@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lrcn.model import LRCN
-from resnet3d.model import ResNet3D
+from resnet3d.model import ResNet3D, ResNeXt3D, WideResNet3D
 from stair_core import nn
 from stair_core.errors import UsageError
 from tests.support import twins
@@ -29,13 +29,26 @@ NARROW_RESNETS = {
         1,
     )
     for depth, shortcut, frames in [(10, "B", 60), (18, "A", 30), (101, "A", 7)]
+} | {
+    "resnext": (
+        lambda: ResNeXt3D(100, 50, "B", 16, 8),
+        lambda: twins.ResNeXt(100, 50, "B", 16, 8),
+        (2, 9, 48, 40, 3),
+        1,
+    ),
+    "resnet-wide": (
+        lambda: WideResNet3D(100, 14, "B", 8),
+        lambda: twins.WideResNet(100, 14, "B", 8),
+        (2, 9, 48, 40, 3),
+        1,
+    ),
 }
 
 
 def build(name):
     ours, theirs, shape, spread = (NETWORKS | NARROW_RESNETS)[name]
     model = randomized(ours)
-    if not name.startswith("resnet"):
+    if not name.startswith("resne"):
         (model.cnn if name == "lrcn" else model).fc6.W.array /= spread  # or the softmax and the gates saturate
     with torch.device("meta"):
         twin = theirs()
@@ -61,6 +74,13 @@ def build(name):
 def test_parameter_counts(network, count):
     with nn.skip_init():
         assert network().count_params() == count
+
+
+@pytest.mark.parametrize(("block", "count"), [({"groups": 32}, 25_028_904), ({}, 68_883_240)])
+def test_in_two_dimensions_the_wider_networks_have_torchvisions_size(block, count):
+    """resnext50_32x4d and wide_resnet50_2."""
+    with nn.skip_init():
+        assert ResNet3D(1000, 50, ndim=2, widen=2, **block).count_params() == count
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -105,6 +125,8 @@ def test_float64_gradients(name, record_property):
     errors = {
         path: relative_error(twins.in_torch_order(path[1:], param.grad), tensors[path[1:]].grad)
         for path, param in model.namedparams()
+        # The next batch norm cancels a shift that no ReLU has touched, and both gradients are then rounding alone.
+        if max(abs(param.grad).max(), tensors[path[1:]].grad.abs().max()) > 1e-10
     }
     record_property("gradients", max(errors.values()))
     assert {path: error for path, error in errors.items() if not error < 1e-6} == {}
@@ -113,7 +135,9 @@ def test_float64_gradients(name, record_property):
 @pytest.mark.parametrize(
     ("network", "message"),
     [
-        (lambda: ResNet3D(5, depth=33), "10, 18, 34, 50, 101"),
+        (lambda: ResNet3D(5, depth=33), "10, 14, 18, 34, 50, 101"),
+        (lambda: ResNeXt3D(5, depth=34), "14, 50 or 101"),
+        (lambda: ResNeXt3D(5, cardinality=3), "does not divide"),
         (lambda: ResNet3D(5, shortcut="C"), "Choose A"),
         (lambda: LRCN(5, variant="caffenet"), "bvlc or torchvision"),
         (lambda: LRCN(5, size=48, variant="torchvision"), "48-pixel"),

@@ -32,7 +32,7 @@ def randomized(build):
     with nn.skip_init():
         model = build()
     rng = np.random.default_rng(0)
-    for name, array in arrays_of(model).items():
+    for name, array in sorted(arrays_of(model).items()):
         if array.ndim:
             array[...] = draw(rng, name, array.shape)
     return model

@@ -4,6 +4,7 @@ They share no code with ours. Children have the names that torchvision, timm and
 state dict is laid out like the published files. Inputs are channels-first.
 """
 
+import functools
 import math
 
 import torch
@@ -41,14 +42,14 @@ class BasicBlock(nn.Module):
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, ndim, inplanes, planes, stride, downsample):
+    def __init__(self, ndim, inplanes, planes, stride, downsample, expansion=4, groups=1):
         super().__init__()
         self.conv1 = CONV[ndim](inplanes, planes, 1, bias=False)
         self.bn1 = NORM[ndim](planes)
-        self.conv2 = CONV[ndim](planes, planes, 3, stride, 1, bias=False)
+        self.conv2 = CONV[ndim](planes, planes, 3, stride, 1, groups=groups, bias=False)
         self.bn2 = NORM[ndim](planes)
-        self.conv3 = CONV[ndim](planes, 4 * planes, 1, bias=False)
-        self.bn3 = NORM[ndim](4 * planes)
+        self.conv3 = CONV[ndim](planes, expansion * planes, 1, bias=False)
+        self.bn3 = NORM[ndim](expansion * planes)
         self.downsample = downsample
 
     def forward(self, x):
@@ -62,16 +63,17 @@ class Bottleneck(nn.Module):
 class ResNet(nn.Module):
     """Hara's network on (N, 3, T, H, W); with ndim=2, He's on (N, 3, H, W)."""
 
-    def __init__(self, n_classes, depth=34, shortcut="B", width=64, ndim=3):
+    def __init__(self, n_classes, depth=34, shortcut="B", width=64, ndim=3, block=None):
         super().__init__()
-        block, expansion = (BasicBlock, 1) if depth < 50 else (Bottleneck, 4)
-        counts = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}[depth]
+        k = 2 if block else 1  # Hara's wider networks count twice the planes, and expand them by 2
+        block, expansion = (block, 2) if block else (BasicBlock, 1) if depth in (10, 18, 34) else (Bottleneck, 4)
+        counts = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}.get(depth, (1, 1, 1, 1))
         self.conv1 = CONV[ndim](3, width, 7, (1, 2, 2)[-ndim:], 3, bias=False)
         self.bn1 = NORM[ndim](width)
         self.maxpool = POOL[ndim](3, 2, 1)
         inplanes = width
         for stage, count in enumerate(counts):
-            planes, blocks = width << stage, []
+            planes, blocks = k * width << stage, []
             outplanes = planes * expansion
             for stride in [2 if stage else 1] + [1] * (count - 1):
                 if stride == 1 and inplanes == outplanes:
@@ -90,6 +92,15 @@ class ResNet(nn.Module):
         x = self.maxpool(self.bn1(self.conv1(x)).relu_())
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
         return self.fc(x.mean(dim=tuple(range(2, x.ndim))))
+
+
+def ResNeXt(n_classes, depth=101, shortcut="B", width=64, cardinality=32):
+    block = functools.partial(Bottleneck, expansion=2, groups=cardinality)
+    return ResNet(n_classes, depth, shortcut, width, block=block)
+
+
+def WideResNet(n_classes, depth=50, shortcut="B", width=64):
+    return ResNet(n_classes, depth, shortcut, width, block=functools.partial(Bottleneck, expansion=2))
 
 
 class CNNM(nn.Module):

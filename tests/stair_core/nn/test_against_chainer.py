@@ -64,12 +64,13 @@ def test_convolution_with_batch_norm(target):
         relu=st.booleans(),
         added=st.booleans(),
         mode=st.sampled_from(["train", "test", "frozen"]),
+        groups=st.sampled_from([1, 1, 2, 4]),
     )
-    def agrees(case, c, k, relu, added, mode):
-        window, size = case
+    def agrees(case, c, k, relu, added, mode, groups):
+        (window, size), c, k = case, c * groups, k * groups
         out = window.out_size(size)
         n = 1 + 16 // math.prod(out)  # statistics of a few values are ill-conditioned
-        link = nn.ConvBN(c, k, *window[:3], relu=relu)
+        link = nn.ConvBN(c, k, *window[:3], relu=relu, groups=groups)
         if mode == "frozen":
             nn.freeze(link)
         with chainer.using_config("train", mode != "test"):
