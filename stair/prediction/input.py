@@ -3,21 +3,28 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from numbers import Real
 from pathlib import Path
 
-from stair_core.cache.source import Source
-from stair_core.cache.uncached import live_source
-from stair_core.cache.windowed import LatestRecords, Window
+import numpy as np
+
+from stair_core.cache.windowed import PulledRecords, WindowSource
 from stair_core.errors import StairError, UsageError
 from stair_core.streams import FrameSpec, Pixels, Stream
-from stair_core.video import probe, read_frames, scale_frames
+from stair_core.video import lasts_over, probe, read_frames, scale_frames
 from stair_core.video.timing import resample
 
 Video = str | os.PathLike[str] | Iterable[Pixels]
 
 LONGEST_WHOLE = 300  # seconds
+STEP = 32  # frames by which one stream gets ahead of another, and which are held for the other meanwhile
+
+
+def common_rate(streams: Sequence[Stream], fps: float) -> float:
+    """The frames a second at which a model's streams read a video of `fps`."""
+    (rate,) = {stream.frames.rate(fps) for stream in streams}
+    return rate
 
 
 class VideoInput:
@@ -25,46 +32,50 @@ class VideoInput:
 
     def __init__(self, video: Video, streams: Sequence[Stream], gpu: int | None = None, fps: float = 30.0) -> None:
         """`fps` is the rate of frames; a file has its own."""
-        self.streams, self.gpu = streams, gpu
+        self.streams, self.gpu, self.start = streams, gpu, 0.0
         self.content: Path | Iterable[Pixels]
-        (highest,) = {stream.frames.max_fps or math.inf for stream in streams}
         if isinstance(video, str | os.PathLike):
             self.content = Path(video)
             info = probe(self.content)
-            self.rate, self.seconds = min(info.fps, highest), info.seconds
+            self.rate, self.start = common_rate(streams, info.fps), info.start
         elif not isinstance(video, Iterable):
             raise UsageError(f"a video is a path or frames, not {type(video).__name__}")
-        elif 0 < fps < math.inf:
-            self.rate, self.seconds = min(fps, highest), None
-            self.content = resample(((frame, i / fps) for i, frame in enumerate(video)), fps, self.rate)
+        elif isinstance(fps, Real) and 0 < fps < math.inf:
+            fps = float(fps)
+            self.rate, self._seconds = common_rate(streams, fps), len(video) / fps if isinstance(video, Sized) else 0
+            # Copies, since frames are held back, and `capture.read(buffer)` fills one array again and again.
+            timed = ((np.array(frame), i / fps) for i, frame in enumerate(video))
+            self.content = resample(timed, fps, self.rate, math.inf)
         else:
-            raise UsageError(f"fps must be above 0, not {fps}")
+            raise UsageError(f"fps must be a number above 0, not {fps!r}")
 
-    def whole(self) -> Source:
+    def whole(self) -> WindowSource:
         """The video with all its streams made, so that what is left to do is the network's work."""
-        if self.seconds and self.seconds > LONGEST_WHOLE:
-            raise StairError(
-                f"{self.content} lasts {self.seconds:.0f} s, and one label is given to at most {LONGEST_WHOLE} s. "
-                "Use --timeline, or .timeline() in Python."
-            )
-        with ExitStack() as on_failure:
-            source = on_failure.enter_context(live_source(self.content, self.streams, self.gpu))
-            for stream in self.streams:
-                source.count(stream.name)
-            on_failure.pop_all()
-        return source
+        most = math.ceil(LONGEST_WHOLE * self.rate)
+        if not (
+            lasts_over(self.content, LONGEST_WHOLE) if isinstance(self.content, Path) else self._seconds > LONGEST_WHOLE
+        ):
+            whole = next(self.windows(most + 2, most))
+            if whole.stop <= most:
+                return whole
+        raise StairError(
+            f"{self.content if isinstance(self.content, Path) else 'the video'} lasts over {LONGEST_WHOLE} s, which "
+            "is too long for one label. Use --timeline, or .timeline() in Python."
+        )
 
-    def windows(self, length: int, stride: int) -> Iterator["Window"]:
+    def windows(self, length: int, stride: int) -> Iterator[WindowSource]:
         """Windows of `length` frames that start `stride` apart. The last ends with the video; a short video is one."""
-        tracks = [LatestRecords(*pair, length, self.gpu) for pair in zip(self.streams, self._frames(), strict=True)]
-        previous = 0
+        tracks = [PulledRecords(*pair, length, self.gpu) for pair in zip(self.streams, self._frames(), strict=True)]
+        stop = 0
         for wanted in itertools.count(length, stride):
-            stop = min([track.read_to(wanted) for track in tracks])
+            previous = stop
+            for goal in [*range(stop + STEP, wanted, STEP), wanted]:
+                if (stop := min([track.read_to(goal) for track in tracks])) < goal:
+                    break
             if stop > previous:
-                yield Window(max(stop - length, 0), stop, tracks)
+                yield WindowSource(max(stop - length, 0), stop, tracks)
             if stop < wanted:
                 return
-            previous = stop
 
     def _frames(self) -> list[Iterator[Pixels]]:
         """The frames for each stream. Streams share what they can, and so must be read in step."""

@@ -10,15 +10,24 @@ from stair_core.video import peek_size
 
 
 class LatestRecords:
-    """The latest records of one stream. Each is made once, however many windows it falls in."""
+    """One stream's records of the latest `length` frames. Each is made once, however many windows it falls in."""
+
+    size: Size
+
+    def __init__(self, stream: Stream, length: int, gpu: int | None) -> None:
+        self.stream, self.gpu = stream, gpu
+        self.lag = int(stream.name == "flow")  # N frames have N - 1 fields
+        self.records: deque[bytes] = deque(maxlen=length - self.lag)
+
+
+class PulledRecords(LatestRecords):
+    """Of frames that can be asked for. The stream reads ahead, to encode many at once."""
 
     def __init__(self, stream: Stream, frames: Iterator[Pixels], length: int, gpu: int | None) -> None:
-        self.stream = stream
+        super().__init__(stream, length, gpu)
         self.size, frames = peek_size(frames)
-        self._lag = int(stream.name == "flow")  # N frames have N - 1 fields
         self._frames_read = self._records_read = 0
         self._coming = stream.encode(self._counted(frames), gpu)
-        self.records: deque[bytes] = deque(maxlen=length - self._lag)
 
     def _counted(self, frames: Iterator[Pixels]) -> Iterator[Pixels]:
         for frame in frames:
@@ -27,13 +36,25 @@ class LatestRecords:
 
     def read_to(self, stop: int) -> int:
         """Take in the frames before `stop`. Returns `stop`, or the video's length if that is less."""
-        for record in itertools.islice(self._coming, stop - self._lag - self._records_read):
+        for record in itertools.islice(self._coming, stop - self.lag - self._records_read):
             self.records.append(record)
             self._records_read += 1
         return min(stop, self._frames_read)
 
 
-class Window(Source):
+class PushedRecords(LatestRecords):
+    """Of live frames, which are encoded as they come."""
+
+    _previous: Sequence[Pixels] = ()
+
+    def extend(self, frames: Sequence[Pixels]) -> None:
+        frames = [*self._previous, *frames]
+        if len(frames) > self.lag:
+            self.records.extend(self.stream.encode(frames, self.gpu))
+        self.size, self._previous = (frames[0].shape[0], frames[0].shape[1]), frames[len(frames) - self.lag :]
+
+
+class WindowSource(Source):
     """The frames from `start` to before `stop`, as if they were a video of their own."""
 
     def __init__(self, start: int, stop: int, tracks: Sequence[LatestRecords]) -> None:

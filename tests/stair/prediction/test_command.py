@@ -84,14 +84,45 @@ def test_a_timeline_in_each_format(runs, three_actions):
     assert line.split(maxsplit=3) == ["0:00:01.0", "0:00:02.0", f"{segments[1]['probability']:.1%}", IN_CSV[1]]
 
 
-def test_a_long_video_needs_a_timeline(runs, tmp_path):
-    path = counting(tmp_path / "long.mp4", count=80, fps=1, ticks=range(0, 400, 5))
+def test_windows_are_printed_with_all_their_probabilities(runs, three_actions):
+    arguments = runs / "temporal", three_actions, "--windows", "--window=1"
+    lines = [json.loads(line) for line in predict(*arguments, "--json").out.splitlines()]
+    assert [line["start"] for line in lines] == [0, 0.5, 1, 1.5, 2]
+    assert [max(line["probabilities"], key=line["probabilities"].get) for line in lines[::2]] == list(MOTIONS)
+    header, *rows = csv.reader(io.StringIO(predict(*arguments, "--csv").out))
+    assert header[5] == "p(=1+1)"
+    assert [list(map(float, row[5:])) for row in rows] == [list(line["probabilities"].values()) for line in lines]
+
+
+def test_the_least_probability_and_duration(runs, three_actions):
+    unsure = json.loads(predict(runs / "resnet3d", three_actions, "--min-probability=1", "--json").out)
+    assert [row["label"] for row in unsure["top"]] == ["unknown"]
+    arguments = runs / "temporal", three_actions, "--timeline", "--window=1", "--stride=1", "--min-duration=2"
+    assert [(s["start"], s["end"]) for s in json.loads(predict(*arguments, "--json").out)["timeline"]] == [(0, 3)]
+
+
+def test_times_after_a_long_pause_are_a_players(runs, tmp_path):
+    path = counting(tmp_path / "pause.mp4", count=20, fps=5, ticks=[*range(10), *range(365, 375)])
+    segments = json.loads(predict(runs / "resnet3d", path, "--timeline", "--json").out)["timeline"]
+    assert segments[-1]["end"] == pytest.approx(75, abs=0.3)
+
+
+@pytest.mark.parametrize("states_duration", [True, False])
+def test_a_long_video_needs_a_timeline(runs, tmp_path, states_duration):
+    path = counting(tmp_path / ("long.mp4" if states_duration else "long.h264"), count=400, fps=1)
+    assert bool(probe(path).seconds) == states_duration
     assert "--timeline" in predict(runs / "resnet3d", path, status=1).err
     segments = json.loads(predict(runs / "resnet3d", path, "--timeline", "--json").out)["timeline"]
     assert segments[-1]["end"] == pytest.approx(400, abs=5)
 
 
-@pytest.mark.parametrize("options", ["--json --csv", "--window=1", "--captions=a.mp4", "--timeline --top=2", "--top=0"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *("--json --csv", "--window=1", "--captions=a.mp4", "--timeline --top=2", "--top=0", "--classes=a,b"),
+        *("--min-duration=1", "--windows --min-duration=1", "--min-probability=80", "--min-probability=nan"),
+    ],
+)
 def test_options_that_do_not_go_together(runs, video, options):
     assert not predict(runs / "resnet3d", video, *options.split(), status=2).out
 
@@ -106,6 +137,24 @@ def test_captions_overwrite_nothing(runs, three_actions, video, tmp_path):
     predict(*arguments, copy)
     assert (probe(copy).seconds, probe(copy).fps, probe(copy).height) == (3, 6, 240)
     assert three_actions.read_bytes() == before
+
+
+def test_captions_have_no_name_until_whole_and_spare_a_file_that_appears(runs, three_actions, tmp_path, monkeypatch):
+    target, seen = tmp_path / "copy.mp4", []
+
+    def meanwhile(*arguments):
+        seen.extend(path for path in tmp_path.iterdir() if path != target)  # what a kill would leave
+        target.write_text("mine")
+        return draw_text(*arguments)
+
+    monkeypatch.setattr("stair.prediction.captions.draw_text", meanwhile)
+    assert str(target) in predict(runs / "temporal", three_actions, "--timeline", "--captions", target, status=1).err
+    assert (seen, list(tmp_path.iterdir()), target.read_text()) == ([], [target], "mine")
+
+
+def test_a_place_that_cannot_be_written_is_found_before_the_work(runs, three_actions):
+    result = predict(runs / "temporal", three_actions, "--timeline", "--captions", three_actions / "a.mp4", status=1)
+    assert not result.out and str(three_actions) in result.err
 
 
 def test_each_frame_shows_its_own_caption_under_an_upright_picture(tmp_path):

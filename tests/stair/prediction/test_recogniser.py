@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -55,12 +56,50 @@ def test_what_is_not_a_video_is_refused(runs, frames):
             method(frames)
 
 
+@pytest.mark.parametrize("fps", [5, 30, 60])
+def test_frames_in_one_reused_buffer_score_as_fresh_ones(runs, fps):
+    recogniser, frames = stair.load(runs / "two-stream"), list(moving_square((2, 0), seed=1))
+
+    def refilled(buffer):
+        for frame in frames:
+            buffer[...] = frame
+            yield buffer
+
+    expected = recogniser.predict(frames, fps=fps).probabilities
+    np.testing.assert_array_equal(recogniser.predict(refilled(frames[0].copy()), fps=fps).probabilities, expected)
+    assert recogniser.timeline(refilled(frames[0].copy()), fps=fps) == recogniser.timeline(frames, fps=fps)
+
+
+def test_frames_over_five_minutes_get_no_single_label(runs):
+    recogniser, frame = stair.load(runs / "resnet3d"), np.zeros((8, 8, 3), np.uint8)
+    recogniser.predict(itertools.repeat(frame, 300), fps=1)
+    for frames in (itertools.repeat(frame), [frame] * 301):
+        with pytest.raises(StairError, match="timeline"):
+            recogniser.predict(frames, fps=1)
+
+
+def test_an_unlikely_label_is_unknown(runs, video):
+    recogniser = stair.load(runs / "resnet3d")
+    sure = recogniser.predict(video)
+    assert recogniser.predict(video, min_probability=sure.probability).label == sure.label
+    unsure = recogniser.predict(video, min_probability=sure.probability + 1e-6)
+    assert (unsure.label, unsure.top()) == ("unknown", sure.top())
+    assert [segment.label for segment in recogniser.timeline(video, min_probability=1)] == ["unknown"]
+    with pytest.raises(UsageError, match="min_probability"):
+        recogniser.predict(video, min_probability=80)
+
+
+def test_predicting_leaves_the_start_method_open(runs, video):
+    code = "import multiprocessing as m, sys, stair; stair.load(sys.argv[1]).timeline(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", f"{code}; m.set_start_method('spawn')", runs / "resnet3d", video], check=True)
+
+
 def test_one_path_is_not_taken_for_several(runs):
     with pytest.raises(UsageError, match="call predict"):
         next(stair.load(runs / "resnet3d").predict_each("clip.mp4"))
 
 
-@pytest.mark.parametrize("fps", [0, -1, float("nan"), float("inf")])
+@pytest.mark.parametrize("fps", [0, -1, float("nan"), float("inf"), "30", None])
 def test_an_impossible_rate_is_refused(runs, fps):
     with pytest.raises(UsageError, match="fps"):
         stair.load(runs / "resnet3d").predict(np.zeros((4, 32, 32, 3), np.uint8), fps=fps)

@@ -1,4 +1,5 @@
 import itertools
+import re
 import tracemalloc
 from dataclasses import dataclass
 from typing import ClassVar
@@ -60,6 +61,34 @@ def test_each_moment_takes_the_label_of_the_nearest_window(results, stride):
         assert segment.probability == pytest.approx(np.mean([window.probability for window in nearest]))
 
 
+def runs_of(labels, least):
+    segments = merged((Segment(i, i + 1, label, 0.5) for i, label in enumerate(labels)), least)
+    return "".join(segment.label * round(segment.end - segment.start) for segment in segments)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("aaabaaa", "aaaaaaa"),
+        ("baaabbb", "aaaabbb"),
+        ("aaacbbbc", "aaaabbbb"),
+        ("aaabcbbcbaaa", "aaabbbbbbaaa"),
+        ("ab", "aa"),
+    ],
+)
+def test_brief_runs_join_their_neighbours(labels, expected):
+    assert runs_of(labels, 3) == expected
+
+
+@given(st.text("abc", min_size=1, max_size=30), st.integers(0, 4))
+def test_no_segment_is_too_brief_and_no_long_run_is_lost(labels, least):
+    steady = runs_of(labels, least)
+    assert len(steady) == len(labels)
+    assert all(len(list(run)) >= min(least, len(labels)) for _, run in itertools.groupby(steady))
+    for run in re.finditer(r"(.)\1*", labels):
+        assert len(run[0]) < least or steady[run.start() : run.end()] == run[0]
+
+
 def test_a_window_scores_as_its_frames_do_alone_and_flow_is_computed_once(runs, monkeypatch):
     recogniser, encode, fields = stair.load(runs / "two-stream"), FlowSpec.encode, []
     frames = np.stack([frame for motion in MOTIONS.values() for frame in moving_square(motion, seed=1)])
@@ -71,6 +100,7 @@ def test_a_window_scores_as_its_frames_do_alone_and_flow_is_computed_once(runs, 
     for window in windows:
         alone = recogniser.predict(frames[round(10 * window.start) : round(10 * window.end)])
         assert (window.label, window.probability) == (alone.label, alone.probability)
+        np.testing.assert_array_equal(window.probabilities, alone.probabilities)
 
 
 def test_a_timeline_finds_the_actions_in_their_order(runs):
