@@ -75,9 +75,9 @@ def tiny_recipes():
             for name in (small, small.removesuffix("-small")):
                 clip = {"frames": 30, "frame_step": 10} if "resnet3d" in name else {}  # the report looks for 30
                 patch.setitem(RECIPES, name, RECIPES[small].changed(settings | brief | clip | {"name": name}))
-        networks = APPEARANCE.changed(brief | {"size": 32, "depth": 10}), MOTION.changed(brief | {"frames": 4})
-        for presets in ("ON_CPU", "ON_GPU"):
-            patch.setattr(f"stair.training.finetune.{presets}", networks)
+        appearance = APPEARANCE.changed(brief | {"size": 32, "depth": 10})
+        patch.setattr("stair.training.finetune._appearance_preset", lambda *_: appearance)
+        patch.setattr("stair.training.finetune.MOTION", MOTION.changed(brief | {"frames": 4}))
         patch.setattr("stair.demo.paper.generate", functools.partial(generate, train_per_class=2, val_per_class=1))
         patch.setattr("pooch.retrieve", lambda url, *_, **__: pytest.fail(f"an example would download {url}"))
         patch.setattr(World, "loader_workers", 0)

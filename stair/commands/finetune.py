@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,16 +10,18 @@ from stair.commands.options import (
     FOLDER,
     OUT_FOLDER,
     cache_option,
-    dataset_options,
-    group_option,
+    data_options,
     resource_options,
     settings_option,
 )
 from stair_core.parallel.devices import Resources
 
+if TYPE_CHECKING:
+    from stair.training.data import DataChoice
 
-def _weight(context: click.Context, option: click.Parameter, weight: float) -> float:
-    if not 0 <= weight < math.inf:
+
+def _weight(context: click.Context, option: click.Parameter, weight: float | None) -> float | None:
+    if weight is not None and not 0 <= weight < math.inf:
         raise click.BadParameter(f"it takes a number from 0 up, not {weight}")
     return weight
 
@@ -26,28 +29,23 @@ def _weight(context: click.Context, option: click.Parameter, weight: float) -> f
 @click.command()
 @click.argument("data", type=FOLDER)
 @click.option("--out", type=OUT_FOLDER, required=True, help="The run folder.")
-@click.option("--init", metavar="WEIGHTS", help="A timm ResNet's name or file, or an earlier run of this command.")
+@click.option("--init", metavar="WEIGHTS", help="SigLIP's file, a timm ResNet's name or file, or an earlier run of this command.")
 @click.option(
     "--appearance-weight",
-    default=0.5,
-    show_default=True,
+    type=float,
     callback=_weight,
-    help="How much single frames count against motion. A change needs no new training.",
+    help="How much single frames count against motion. A change needs no new training. [default: 1, or 0.5 for a ResNet]",
 )
 @settings_option
-@dataset_options
-@group_option
+@data_options
 @cache_option
 @resource_options
 def finetune(
-    data: Path,
+    data: "DataChoice",
     out: Path,
     init: str | None,
-    appearance_weight: float,
+    appearance_weight: float | None,
     settings: dict[str, str],
-    lists: Path | None,
-    split: int,
-    group_pattern: str | None,
     cache: Path | None,
     resources: Resources,
 ) -> None:
@@ -58,13 +56,12 @@ def finetune(
     """
     from stair.report.review import review
     from stair.training import finetune as running
-    from stair.training.data import DataChoice
     from stair_core.cache.store import Cache
     from stair_core.parallel.world import join
     from stair_core.runs.folder import Run
 
-    choice, run = DataChoice(data, lists, split, group_pattern), Run(out)
+    run = Run(out)
     with join(resources) as world:
-        running.finetune(choice, run, init, settings, appearance_weight, Cache(cache), world)
+        running.finetune(data, run, init, settings, appearance_weight, Cache(cache), world)
         if world.is_root:
             click.echo(review(run))

@@ -2,8 +2,13 @@
 
 import numpy as np
 
+from flow.codec import ZERO
+from stair_core.cache.source import Source
+from stair_core.loading.loader import read_views
+from stair_core.models.recipe import Recipe
 from stair.models.ridge import Floats, Labels, dealt_folds, held_out_scores
 
+SIZE = 12  # pixels across the window
 GRID, SPANS = 3, 2  # cells across the window, and along the clip
 MOST = 0.6  # of a class's videos
 
@@ -18,11 +23,18 @@ def describe(clips: Floats) -> Floats:
     return roots / (np.linalg.norm(roots, axis=-1, keepdims=True) + 1e-9)
 
 
-def mirror_pairs(plain: Floats, mirrored: Floats, labels: Labels) -> list[tuple[int, int]]:
+def describe_video(recipe: Recipe, source: Source) -> Floats:
+    """(2, width): the middle clip of a motion recipe, as it is and in a mirror."""
+    (view,) = recipe.validation_views(source)
+    return describe(read_views(recipe, source, [view, view._replace(flip=True)], SIZE).pixels - np.float32(ZERO))
+
+
+def mirror_pairs(descriptions: Floats, labels: Labels) -> list[tuple[int, int]]:
     """The pairs of classes whose videos are told apart, and are taken for each other once they are mirrored.
 
     That mirroring lowers accuracy would be too weak a test: it does so whenever a class was filmed from one side.
     """
+    plain, mirrored = descriptions[:, :1], descriptions[:, 1:]
     folds, n = dealt_folds(labels), labels.max() + 1
 
     def confusion(shown: Floats) -> Floats:

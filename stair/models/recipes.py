@@ -1,7 +1,7 @@
 """The two networks' recipes. Nothing here is the paper's; docs/your-videos.md says how the numbers were chosen."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -61,14 +61,62 @@ class AppearanceRecipe(FinetuneRecipe, RgbRecipe):
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         box = placed(*rng.uniform(0.65, 1, 2), *rng.random(2))
-        return View(random_start(source.count("frames"), 1, rng), box, rng.random() < 0.5, rgb_jitter(rng))
+        return View(random_start(source.count("frames"), 1, rng), box, rng.random() < 0.5 and self.flip, rgb_jitter(rng))
 
     def validation_views(self, source: Source) -> list[View]:
         return [View(source.count("frames") // 2, CENTRE_CROP)]
 
     def test_views(self, source: Source) -> list[View]:
         starts = even_starts(source.count("frames"), 1, self.test_batch)
-        return [View(start, CENTRE_CROP, flip=i % 2 == 1) for i, start in enumerate(starts)]
+        return [View(start, CENTRE_CROP, flip=self.flip and i % 2 == 1) for i, start in enumerate(starts)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeRecipe(FinetuneRecipe):
+    """SigLIP on a few whole frames. Its last layer is fitted in one step, so the optimiser's fields mean nothing."""
+
+    kind: ClassVar[str] = "siglip"
+    architecture: ClassVar[tuple[str, ...]] = ()
+    new_layers: ClassVar[tuple[str, ...]] = ("fc", "doubt")
+    settable: ClassVar[tuple[str, ...]] = ("views", "size", "short_side", "seed", "layers", "pretrained")
+
+    views: int = within(1, 64)  # frames of each video
+    frames: int = 1
+    flip: bool = False
+    train_trunk: bool = False
+    epochs: int = 1
+    batch_size: int = 1
+    lr: float = 1.0
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.size % 16:
+            raise UsageError(f"size={self.size} is not valid: SigLIP takes a multiple of 16.")
+
+    def build(self, n_classes: int) -> Any:
+        from stair.models.probe import Probe
+
+        return Probe(n_classes, self.size)
+
+    def load_weights(self, name_or_path: str) -> "Pretrained":
+        from stair.models.probe import load_weights
+
+        return load_weights(name_or_path)
+
+    @property
+    def input(self) -> RgbFrame:
+        return RgbFrame(self.frame_spec, 1, 1, (127.5,) * 3, (127.5,) * 3)
+
+    def train_view(self, source: Source, rng: np.random.Generator) -> View:
+        return View(random_start(source.count("frames"), 1, rng))
+
+    def validation_views(self, source: Source) -> list[View]:
+        return self.test_views(source)
+
+    def test_views(self, source: Source) -> list[View]:
+        """The middle frames of equal parts of the video."""
+        return [View(int((i + 0.5) / self.views * source.count("frames"))) for i in range(self.views)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,16 +148,16 @@ class MotionRecipe(FinetuneRecipe):
         box = box._replace(top=box.top + down, left=box.left + across)
         # A video that is shorter than the clip lies anywhere within it.
         start = round((source.count("flow") - self.frames * pace) * rng.random())
-        return View(start, box, rng.random() < 0.5, pace=pace, gain=(speed * sideways, speed))
+        return View(start, box, rng.random() < 0.5 and self.flip, pace=pace, gain=(speed * sideways, speed))
 
     def validation_views(self, source: Source) -> list[View]:
         return [View((source.count("flow") - self.frames) // 2)]
 
     def test_views(self, source: Source) -> list[View]:
-        """Clips that overlap by half or more, and at least two, each also in a mirror."""
+        """Clips that overlap by half or more, and at least two, each also in a mirror if that is allowed."""
         spare = source.count("flow") - self.frames
         starts = np.linspace(0, spare, max(2, 1 + math.ceil(2 * spare / self.frames)))
-        return [View(round(start), flip=flip) for start in starts for flip in (False, True)]
+        return [View(round(start), flip=flip) for start in starts for flip in (False, True)[: 1 + self.flip]]
 
 
 APPEARANCE = AppearanceRecipe(
@@ -148,8 +196,7 @@ MOTION = MotionRecipe(
     weight_decay=1e-3,
 )
 
-ON_CPU = APPEARANCE, MOTION
-ON_GPU = (
-    replace(APPEARANCE, name="appearance-gpu", short_side=256, size=224),  # the size that ImageNet was learnt at
-    replace(MOTION, name="motion-gpu", width=32, min_steps=2 * MOTION.min_steps),
-)
+SIGLIP = ProbeRecipe(name="siglip", pretrained="google/siglip-base-patch16-224", short_side=224, size=224, views=2)
+
+# One of each kind of network that `stair finetune` trains.
+ON_CPU = PARTS = SIGLIP, APPEARANCE, MOTION

@@ -2,38 +2,39 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from stair.models.recipes import AppearanceRecipe, MotionRecipe
+from stair.models.recipes import AppearanceRecipe, MotionRecipe, ProbeRecipe
+from stair_core.models.classifier import Probabilities, log_softmax
 from stair_core.models.fusion import Fusion
-from stair_core.models.network import Network, Probabilities, log_softmax
-from stair_core.models.recipe import Recipe
-from stair_core.runs.archive import Arrays
+from stair_core.models.network import Network
+from stair_core.runs.archive import Arrays, under
 
-DOUBT = 0.2  # the share of the appearance network's belief that is spread evenly over the classes
+PARTS = "appearance", "motion"
 
 
 class Vote(Fusion):
-    """Motion's probabilities times appearance's, which are softened so that they settle only close calls.
+    """Motion's probabilities times appearance's to the power of a weight.
 
-    The weight is not fitted. In a few recordings the room gives the class away, held-out clips of them included, so a
-    fit would trust appearance and fail in the next room.
+    The probe has found out how far it is to be believed. A ResNet has not, so it is softened, and settles only close
+    calls: `doubt` is the share of its belief that is spread evenly over the classes.
     """
 
     kind = "finetune"
-    recipe_types: ClassVar[tuple[type[Recipe], ...]] = AppearanceRecipe, MotionRecipe
 
-    def __init__(self, appearance: Network, motion: Network, appearance_weight: float) -> None:
+    def __init__(self, appearance: Network, motion: Network, appearance_weight: float | None = None) -> None:
         super().__init__(appearance, motion)
-        if not 0 <= appearance_weight < math.inf:
+        self.doubt, usual_weight = (0.0, 1.0) if isinstance(appearance.recipe, ProbeRecipe) else (0.2, 0.5)
+        self.appearance_weight = usual_weight if appearance_weight is None else appearance_weight
+        if not 0 <= self.appearance_weight < math.inf:
             raise ValueError(f"the weight of appearance is {appearance_weight}")
-        self.appearance_weight = appearance_weight
 
     @classmethod
     def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "Vote":
-        appearance, motion = cls.restore_networks(header, arrays)
+        recipe_types = ProbeRecipe if ProbeRecipe.kind in header else AppearanceRecipe, MotionRecipe
+        appearance, motion = (Network.restore(r, header[r.kind], under(r.kind, arrays)) for r in recipe_types)
         return cls(appearance, motion, header["appearance_weight"])
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
@@ -42,9 +43,9 @@ class Vote(Fusion):
 
     def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
         appearance, motion = probabilities
-        softened = (1 - DOUBT) * appearance + DOUBT / len(self.classes)
+        softened = (1 - self.doubt) * appearance + self.doubt / len(self.classes)
         logits = np.log(np.maximum(motion, np.finfo(np.float32).tiny)) + self.appearance_weight * np.log(softened)
         return np.exp(log_softmax(logits)).astype(np.float32)
 
     def alternatives(self, probabilities: Sequence[Probabilities]) -> dict[str, Probabilities]:
-        return {each.kind: own for each, own in zip(self.recipe_types, probabilities, strict=True)}
+        return dict(zip(PARTS, probabilities, strict=True))

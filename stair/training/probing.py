@@ -1,0 +1,60 @@
+"""Training the appearance network: its frozen features are computed once, and the probe is fitted in one step."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stair.models.probe_fit import fit_probe
+from stair.training.initial import load_pretrained
+from stair_core import nn
+from stair_core.console import progress_bar, say
+from stair_core.datasets import Video
+from stair_core.models.network import Network
+from stair_core.parallel.world import World
+from stair_core.runs.archive import open_archive, write_archive
+from stair_core.training.job import Job
+
+CHUNK = 8  # videos that each rank takes between two meetings
+SAVE_SECONDS = 30
+
+
+class ProbeJob(Job):
+    def fit(self, train: list[Video], world: World) -> Network:
+        with nn.skip_init():
+            network = Network(self.recipe, self.prepared.dataset.classes)
+        network.start_from(self.pretrained or load_pretrained(self.recipe, self.record.init))
+        network.use(world.gpu)
+        features, labels = self._features(network, train, world), np.array([video.label for video in train])
+        fit = fit_probe(features, labels, len(network.classes), np.random.default_rng(self.recipe.seed))
+        network.link.take(fit)
+        verdict = "has no say" if fit.trust < 0.1 else "leads" if fit.trust * fit.variety > 0.5 else "settles close calls"
+        say(
+            f"Single frames tell {fit.within_scenes:.0%} of held-out training videos, and {fit.across_scenes:.0%} "
+            f"in scenes unlike those that they learnt from. So appearance {verdict} in the vote."
+        )
+        return network
+
+    def _features(self, network: Network, videos: Sequence[Video], world: World) -> NDArray[np.float32]:
+        """(videos, frames, width). The snapshot holds those that are done, so that a stopped run goes on."""
+        done: dict[str, NDArray[np.float32]] = {}
+        if (path := self.run.snapshot_path).exists():
+            with open_archive(path, "snapshot") as (_, arrays):
+                done = dict(zip(arrays["ids"].tolist(), arrays["features"], strict=True))
+
+        def compute(video: str) -> NDArray[np.float32]:
+            with self.prepared.open_source(video) as source:
+                return network.view_features(source)
+
+        waiting, saved = [video.id for video in videos if video.id not in done], time.monotonic()
+        with progress_bar("appearance features", len(videos), "video", len(videos) - len(waiting)) as bar:
+            for first in range(0, len(waiting), CHUNK * world.size):
+                chunk = waiting[first : first + CHUNK * world.size]
+                for part in world.gather({video: compute(video) for video in world.share(chunk)}):
+                    done |= part
+                bar.update(len(chunk))
+                if world.is_root and (time.monotonic() > saved + SAVE_SECONDS or chunk[-1] == waiting[-1]):
+                    write_archive(path, "snapshot", {}, {"ids": list(done), "features": list(done.values())})
+                    saved = time.monotonic()
+        return np.stack([done[video.id] for video in videos])
