@@ -1,12 +1,16 @@
 import os
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
 from stair_core.parallel.devices import gpu_count
 from tests.support.commands import TINY, make_dataset, stair, training
 from tests.support.fabricate import make_demo
+
+# Compiled kernels outlive the private cache below.
+os.environ.setdefault("NUMBA_CACHE_DIR", platformdirs.user_cache_dir("stair-actions"))
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)

@@ -26,6 +26,8 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # A pattern that is found in an example, and why such an example cannot run here.
 NOT_RUN = {
     r"^stair .*--gpus \d": "needs GPUs",
+    r"^stair watch .*(rtsp://| 0\b)": "needs a camera",
+    r"^stair \w+ zero-shot": "downloads SigLIP",
     r"^srun ": "needs Slurm",
     r"^pip install ": "installs",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",
@@ -92,6 +94,7 @@ def home(tiny_recipes, tmp_path_factory):
         make_dataset(folder / name, train=3, val=1)
     for name in CLIPS:
         write_video(folder / name, FRAMES, fps=1)
+    (folder / "true.csv").write_text("video,start,end,label\nafternoon.mp4,0,3,x\n")
     stair("demo", "--out", folder / "runs/demo")
     shutil.copytree(folder / "runs/demo/resnet3d-30", folder / "runs/resnet3d")
     return folder

@@ -29,12 +29,12 @@ def _weight(context: click.Context, option: click.Parameter, weight: float | Non
 @click.command()
 @click.argument("data", type=FOLDER)
 @click.option("--out", type=OUT_FOLDER, required=True, help="The run folder.")
-@click.option("--init", metavar="WEIGHTS", help="SigLIP's file, a timm ResNet's name or file, or an earlier run of this command.")
+@click.option("--init", metavar="WEIGHTS", help="SigLIP's file, a timm ResNet's name or file, or an earlier run.")
 @click.option(
     "--appearance-weight",
     type=float,
     callback=_weight,
-    help="How much single frames count against motion. A change needs no new training. [default: 1, or 0.5 for a ResNet]",
+    help="How much single frames count against motion. A change trains nothing. [default: 1; 0.5 for a ResNet]",
 )
 @settings_option
 @data_options

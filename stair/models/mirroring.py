@@ -3,10 +3,10 @@
 import numpy as np
 
 from flow.codec import ZERO
+from stair.models.ridge import Floats, Labels, dealt_folds, held_out_scores
 from stair_core.cache.source import Source
 from stair_core.loading.loader import read_views
 from stair_core.models.recipe import Recipe
-from stair.models.ridge import Floats, Labels, dealt_folds, held_out_scores
 
 SIZE = 12  # pixels across the window
 GRID, SPANS = 3, 2  # cells across the window, and along the clip

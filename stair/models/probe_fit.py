@@ -41,7 +41,7 @@ def fit_probe(features: Floats, labels: Labels, n_classes: int, rng: np.random.G
     within, across = (np.mean([(s[labels == c].argmax(axis=1) == c).mean() for c in present]) for s in (usual, strict))
     chance = 1 / len(present)
     trust = float(np.interp((across - chance) / max(within - chance, chance), CARRIES_OVER, (LEAST_TRUST, 1)))
-    scale = trust * calibrate(usual, labels)
+    scale = trust * calibrate(usual.astype(float), labels)
     weights, biases = fit_ridge(features, labels, n_classes)
 
     counts = np.eye(n_classes)

@@ -61,7 +61,9 @@ class AppearanceRecipe(FinetuneRecipe, RgbRecipe):
 
     def train_view(self, source: Source, rng: np.random.Generator) -> View:
         box = placed(*rng.uniform(0.65, 1, 2), *rng.random(2))
-        return View(random_start(source.count("frames"), 1, rng), box, rng.random() < 0.5 and self.flip, rgb_jitter(rng))
+        return View(
+            random_start(source.count("frames"), 1, rng), box, rng.random() < 0.5 and self.flip, rgb_jitter(rng)
+        )
 
     def validation_views(self, source: Source) -> list[View]:
         return [View(source.count("frames") // 2, CENTRE_CROP)]
@@ -78,7 +80,7 @@ class ProbeRecipe(FinetuneRecipe):
     kind: ClassVar[str] = "siglip"
     architecture: ClassVar[tuple[str, ...]] = ()
     new_layers: ClassVar[tuple[str, ...]] = ("fc", "doubt")
-    settable: ClassVar[tuple[str, ...]] = ("views", "size", "short_side", "seed", "layers", "pretrained")
+    settable: ClassVar[tuple[str, ...]] = ("views", "size", "short_side", "seed", "layers")
 
     views: int = within(1, 64)  # frames of each video
     frames: int = 1

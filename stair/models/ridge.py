@@ -1,4 +1,4 @@
-"""Ridge regression onto class indicators: a classifier that is fitted in one step, and so is cheap to cross-validate."""
+"""Ridge regression onto class indicators: a classifier that is fitted in one step, so is cheap to cross-validate."""
 
 from typing import Any
 

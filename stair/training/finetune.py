@@ -59,7 +59,8 @@ def plan_parts(data: DataChoice, run: Run, init: str | None, settings: Mapping[s
         raise StairError(f"{run.folder} holds another run, {earlier.name}. Choose another --out.")
     shared, own = _sorted_settings(settings)
     runs = [Run(run.folder / name) for name in PARTS]
-    presets = _appearance_preset(runs[0], init, own["appearance"]), MOTION
+    asked = own["appearance"].keys() | (shared.keys() & {"train_trunk", "pretrained"})
+    presets = _appearance_preset(runs[0], init, asked), MOTION
     inits = init, init if init and is_run(init) else None  # published weights are for pictures
     parts = []
     for name, preset, own_run, own_init in zip(PARTS, presets, runs, inits, strict=True):
@@ -89,7 +90,7 @@ def _sorted_settings(settings: Mapping[str, str]) -> tuple[dict[str, str], dict[
     return shared, own
 
 
-def _appearance_preset(run: Run, init: str | None, settings: Mapping[str, str]) -> Recipe:
+def _appearance_preset(run: Run, init: str | None, settings: set[str]) -> Recipe:
     """SigLIP, unless the run, the weights or a setting are those of a ResNet."""
     if begun := run.earlier_record():
         siglip = begun.kind == SIGLIP.kind
@@ -99,7 +100,7 @@ def _appearance_preset(run: Run, init: str | None, settings: Mapping[str, str]) 
         siglip = init == SIGLIP.pretrained or _holds_siglip(Path(init))
     else:
         siglip = True
-    return SIGLIP if siglip and settings.keys() <= set(SIGLIP.settable) else APPEARANCE
+    return SIGLIP if siglip and settings <= set(SIGLIP.settable) else APPEARANCE
 
 
 def _holds_siglip(path: Path) -> bool:

@@ -125,3 +125,12 @@ def test_views_of_any_length_of_video(count, seed):
     inside = [index for index in MOTION.input.indices(source, view) if 0 <= index < count]
     assert len(inside) >= min(0.8 * count - 1, MOTION.frames - 1)
     assert (read_views(MOTION, source, [view], 16).pixels[..., 2] >= ZERO).all()
+
+
+def test_the_window_takes_one_of_two_people_who_are_far_apart():
+    fields = np.zeros((8, 2, 32, 80), np.float32)
+    fields[:, 0, 10:22, 8:14], fields[:, 1, 10:22, 60:66] = 1.0, 1.2
+    track = follow_motion(fields)
+    assert track.across == pytest.approx(62.5, abs=1) and track.side < 20
+    fields[:, 0, 10:22, 52:58] = 1.2  # another arm of the same person
+    assert follow_motion(fields).across == pytest.approx(58.5, abs=1)

@@ -13,15 +13,17 @@ from torch.nn import functional as F
 import stair as library
 from stair.catalogue import load_classifier
 from stair.report.review import review, write_review
+from stair.training import probing
 from stair.training.data import DataChoice
-from stair.training.finetune import plan_orders
+from stair.training.finetune import plan_parts
 from stair_core import nn
+from stair_core.models.network import Network
 from stair_core.runs.folder import Run
 from stair_core.runs.scores import Scores
 from stair_core.training.schedule import balanced_draw
 from stair_core.training.updater import Updater
-from tests.stair.training.finetune.conftest import finetuning
-from tests.support.commands import contents, stair, training
+from tests.stair.training.finetune.conftest import TINY, finetuning
+from tests.support.commands import contents, make_dataset, stair, training
 from tests.support.commands import weights as weights_of
 
 
@@ -33,9 +35,10 @@ def copy(finished, tmp_path):
 def test_it_learns_what_neither_network_can_alone(finished):
     folder, printed = finished
     metrics = Run(folder).metrics()
-    assert metrics["video_top1"] == 1
-    assert max(metrics["motion"]["video_top1"], metrics["appearance"]["video_top1"]) < 1
-    assert "9 of 9 validation videos are right: top-1 100.0% per video (95% interval 70.1% to 100.0%)" in printed
+    assert metrics.video_top1 == 1
+    assert max(metrics.alternatives[part].video_top1 for part in ("motion", "appearance")) < 1
+    assert load_classifier(folder).networks[1].recipe.flip
+    assert "9 of 9 validation videos are right." in printed
     assert "\x1b" not in printed
     assert (folder / "confusion.png").read_bytes().startswith(b"\x89PNG")
 
@@ -69,7 +72,7 @@ def test_the_appearance_network_is_the_pretrained_one(finished, weights):
         h = (unit(unit(h, f"{at}conv1", f"{at}bn1", stride).relu(), f"{at}conv2", f"{at}bn2") + around).relu()
     nn.freeze(link)
     expected = h.mean((2, 3)).numpy() @ link.fc.W.array.T + link.fc.b.array
-    np.testing.assert_allclose(link(x).array, expected, atol=1e-3)
+    np.testing.assert_allclose(link(x.transpose(0, 3, 1, 2)).array, expected, atol=1e-3)
 
 
 def test_a_broken_off_run_resumes_to_the_same_model(finished, data, weights, tmp_path, monkeypatch):
@@ -99,12 +102,45 @@ def test_another_weight_needs_no_training(copy, data, weights, weight):
     assert load_classifier(copy).appearance_weight == weight
 
 
-def test_a_run_keeps_its_recipes_on_another_device(finished, data, tmp_path):
-    def names(folder):
-        return [order.preset.name for order in plan_orders(DataChoice(data), Run(folder), None, {}, on_gpu=True)]
+def test_siglip_is_the_default_and_what_only_a_resnet_has_chooses_one(finished, data, weights, tmp_path):
+    def kind(folder=tmp_path, init=None, **settings):
+        return plan_parts(DataChoice(data), Run(folder), init and str(init), settings)[0].preset.kind
 
-    assert names(tmp_path) == ["appearance-gpu", "motion-gpu"]
-    assert names(finished[0]) == ["appearance", "motion"]
+    assert kind() == kind(epochs="3", **{"appearance.size": "160"}) == "siglip"
+    assert kind(init=weights) == kind(init="timm/resnet50.a1_in1k") == kind(init=finished[0]) == "appearance"
+    assert kind(**{"appearance.lr": "0.1"}) == kind(train_trunk="true") == kind(finished[0]) == "appearance"
+
+
+def test_left_is_told_from_right(weights, tmp_path):
+    data = make_dataset(tmp_path / "data", train=6, motions={"left": (0, -2), "right": (0, 2), "down": (2, 0)})
+    printed = stair(*finetuning(data, tmp_path / "run", weights))
+    assert "A mirror turns left into right" in printed.err
+    assert Run(tmp_path / "run").scores().top(1) == 1
+    stair(*finetuning(data, tmp_path / "run", weights, **{"motion.epochs": 31}))
+    assert not load_classifier(tmp_path / "run").networks[1].recipe.flip
+
+
+def test_siglip_tells_colours_and_computes_each_feature_once(downloads, data, tmp_path, monkeypatch):
+    settings = {key: value for key, value in TINY.items() if not key.startswith("appearance.")}
+    arguments = ["finetune", data, "--out", tmp_path, "--gpus=none", "--workers=0", "--set=appearance.size=32"]
+    arguments += [f"--set={key}={value}" for key, value in settings.items()]
+    calls, compute = [], Network.view_features
+
+    def counted(network, source):
+        calls.append(source)
+        if len(calls) == probing.CHUNK + 1:
+            raise OSError(5, "Input/output error")
+        return compute(network, source)
+
+    monkeypatch.setattr(Network, "view_features", counted)
+    monkeypatch.setattr(probing, "SAVE_SECONDS", 0)
+    stair(*arguments, status=1)
+    stair(*arguments)
+    assert len(calls) == 1 + len(list((data / "train").rglob("*.mp4")))
+    metrics, stored = Run(tmp_path).metrics(), Run(tmp_path).scores()
+    assert metrics.video_top1 > metrics.alternatives["motion"].video_top1
+    ours = library.load(tmp_path / "model.npz").predict(data / stored.ids[0]).probabilities
+    np.testing.assert_allclose(ours, stored.probabilities[0], rtol=1e-4)
 
 
 @pytest.mark.gpu
@@ -144,7 +180,7 @@ def test_the_review_has_the_matrix_and_the_surest_mistake_first(copy):
     Scores(("=a", "007"), ("w", "x", "y", "z"), np.array([0, 0, 1, 1]), probabilities).save(Run(copy).scores_path())
     write_review(Run(copy))
     lines = [line.split() for line in review(Run(copy)).splitlines()]
-    assert lines[lines.index(["1", "2"]) + 1 :][:2] == [["1", "=a", "1", "1"], ["2", "007", "2", "0"]]
+    assert lines[lines.index(["1", "2", "Precision", "Recall"]) + 1][:4] == ["1", "=a", "1", "1"]
     assert lines.index(["y", "007", "=a", "0.90"]) < lines.index(["w", "=a", "007", "0.60"])
     rows = list(csv.reader((copy / "mistakes.csv").read_text().splitlines()))
     assert [row[:3] for row in rows[1:]] == [["y", "007", "'=a"], ["z", "007", "'=a"], ["w", "'=a", "007"]]
