@@ -30,6 +30,8 @@ CLASSES = 100
 RATE, MOMENTUM, DECAY = 1e-3, 0.9, 5e-4
 MEAN, STD = 128.0, 64.0
 LAYOUTS = ("channels-first", "channels-last")
+# For both sides: glibc keeps freed memory, as `stair` has it do. The workers read these as they start.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_MMAP_MAX_": "0"}
 GPU_SAMPLE_SECONDS = 0.1  # a GPU sample runs steps back to back for about this long, as training would
 
 
@@ -48,6 +50,8 @@ class Case:
 CASES = {
     "resnet3d-16": Case("ResNet", (16, 112, 112, 3), 8, 64),
     "resnet3d-30": Case("ResNet", (30, 112, 112, 3), 4, 64),
+    "resnext3d": Case("ResNeXt", (16, 112, 112, 3), 8, 64),
+    "wide-resnet3d": Case("WideResNet", (16, 112, 112, 3), 8, 64),
     "temporal": Case("CNNM", (224, 224, 20), 32, 32, dropout=0.9),
     "spatial": Case("CNNM", (224, 224, 3), 32, 32, frozen=True),
     "spatial-whole": Case("CNNM", (224, 224, 3), 32, 32),
@@ -75,7 +79,7 @@ class Job:
 
 def our_model(case: Case) -> Any:
     from lrcn.model import LRCN
-    from resnet3d.model import ResNet3D
+    from resnet3d.model import ResNet3D, ResNeXt3D, WideResNet3D
     from stair_core import nn
     from two_stream.model import CNNM
 
@@ -83,7 +87,7 @@ def our_model(case: Case) -> Any:
         if case.network == "CNNM":
             model = CNNM(CLASSES, case.shape[-1], dropout=case.dropout)
         else:
-            model = {"ResNet": ResNet3D, "LRCN": LRCN}[case.network](CLASSES)
+            model = {"ResNet": ResNet3D, "ResNeXt": ResNeXt3D, "WideResNet": WideResNet3D, "LRCN": LRCN}[case.network](CLASSES)
     # Drawing 90 million normal numbers takes seconds, so one block of prime length is repeated, in place.
     noise = np.random.default_rng(0).standard_normal(1_000_003, dtype=np.float32)
     for param in model.params():
@@ -155,7 +159,7 @@ def torch_step(job: Job) -> Callable[[], Any]:
     pixels, labels = (torch.from_numpy(array).to(device) for array in job.batch_arrays())
     pixels, labels = twins.channels_first(model, pixels), labels.long()
     if job.side == "channels-last":
-        model.to(memory_format=torch.channels_last_3d if case.network == "ResNet" else torch.channels_last)
+        model.to(memory_format=torch.channels_last_3d if isinstance(model, twins.ResNet) else torch.channels_last)
     else:
         pixels = pixels.contiguous()
 
@@ -275,6 +279,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
+    os.environ.update(ALLOCATOR)
     clock = time.process_time if args.cpu_time else time.perf_counter
     print(f"Samples a second and peak GB on {'the GPU' if args.gpu else f'the CPU (threads: {args.threads})'}.\n")
     print("| Step | Precision | Batch | Ours | PyTorch | Ratio | Our GB | PyTorch's GB | Ratio | PyTorch's layout |")
