@@ -12,11 +12,8 @@ from stair_core.nn.cpu.threads import parallel
 Array = NDArray[Any]
 
 
-empty = np.empty
-
-
 def zeros(shape: Ints, dtype: DTypeLike) -> Array:
-    array = empty(shape, dtype)
+    array = np.empty(shape, dtype)
     flat = array.reshape(-1)
     parallel(flat.size, flat.size, lambda share: flat[share].fill(0))
     return array
@@ -53,3 +50,6 @@ class Rows:
     def total(self, sums: list[Array]) -> Array:
         """One value for each channel, from each thread's rows of sums."""
         return np.sum(sums, axis=0).reshape(*sums[0].shape[:-1], self.pixels, self.channels).sum(axis=-2)
+
+
+empty = np.empty

@@ -6,7 +6,7 @@ import numpy as np
 
 from stair_core.jit import kernel
 from stair_core.nn.backend import Statistics
-from stair_core.nn.cpu.arrays import Array, Rows, empty
+from stair_core.nn.cpu.arrays import Array, Rows
 from stair_core.nn.cpu.elementwise import affine, bias_relu_backward
 from stair_core.nn.cpu.threads import parallel
 
@@ -33,7 +33,7 @@ def batch_norm_forward(
     inverse_std = 1 / np.sqrt(var + running.eps)
     scale = gamma * inverse_std
     shift = beta - mean * scale
-    y = empty(x.shape, x.dtype)
+    y = np.empty(x.shape, x.dtype)
     affine(y, x, scale, shift, residual, relu)
     return y, Saved(x, mean, inverse_std, scale, shift, residual is not None, relu, y)
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stair_core.nn.backend import Weights
-from stair_core.nn.cpu.arrays import Array, empty
+from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.elementwise import affine
 from stair_core.nn.cpu.threads import parallel, serial_blas
 
 
 def _product(a: Array, b: Array) -> Array:
     """a @ b, with the longer side of the result shared among our threads."""
-    c = empty((len(a), b.shape[1]), np.result_type(a, b))
+    c = np.empty((len(a), b.shape[1]), np.result_type(a, b))
     cycles = c.size * len(b) / 12 + a.size + b.size
     with serial_blas():
         if len(c) >= c.shape[1]:

@@ -6,12 +6,12 @@ import numpy as np
 
 from stair_core.jit import kernel
 from stair_core.nn.backend import splitmix
-from stair_core.nn.cpu.arrays import Array, Rows, as_volume, empty
+from stair_core.nn.cpu.arrays import Array, Rows, as_volume
 from stair_core.nn.cpu.threads import parallel
 
 
 def normalize(pixels: Array, scale: Array, shift: Array, dtype: Any) -> Array:
-    y = empty(pixels.shape, dtype)
+    y = np.empty(pixels.shape, dtype)
     source, target = as_volume(pixels), as_volume(y)
     parallel(len(y), 2 * y.size, lambda share: _normalize(target[share], source[share], scale[share], shift[share]))
     return y
@@ -54,7 +54,7 @@ def _affine(y: Array, x: Array, scale: Array, shift: Array, residual: Array, flo
 def bias_relu_backward(gy: Array, y: Array | None, need_bias: bool) -> tuple[Array, Array | None]:
     if y is None and not need_bias:
         return gy, None
-    rows, g = Rows(gy), gy if y is None else empty(gy.shape, gy.dtype)
+    rows, g = Rows(gy), gy if y is None else np.empty(gy.shape, gy.dtype)
     target, source, output = rows.of(g), rows.of(gy), rows.of(gy)[:0] if y is None else rows.of(y)
     sums = parallel(rows.count, g.size, lambda share: _gate(target[share], source[share], output[share], need_bias))
     return g, rows.total(sums).astype(gy.dtype) if need_bias else None
@@ -75,7 +75,7 @@ def _gate(g: Array, gy: Array, y: Array, need_sums: bool) -> Array:
 
 
 def dropout(x: Array, seeds: Array, ratio: float) -> Array:
-    y, scale, threshold = empty(x.shape, x.dtype), x.dtype.type(1 / (1 - ratio)), np.uint64(int(ratio * 2**32))
+    y, scale, threshold = np.empty(x.shape, x.dtype), x.dtype.type(1 / (1 - ratio)), np.uint64(int(ratio * 2**32))
     parallel(len(x), 4 * x.size, lambda share: _dropout(y[share], x[share], seeds[share], scale, threshold))
     return y
 

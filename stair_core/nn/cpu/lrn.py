@@ -6,7 +6,7 @@ import numpy as np
 
 from stair_core.jit import kernel
 from stair_core.nn.backend import Normalization
-from stair_core.nn.cpu.arrays import Array, empty
+from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.simd import at
 from stair_core.nn.cpu.threads import parallel
 
@@ -27,7 +27,7 @@ def lrn_backward(saved: Saved, gy: Array) -> Array:
 
 
 def _run(x: Array, gy: Array, lrn: Normalization) -> Array:
-    result = empty(x.shape, x.dtype)
+    result = np.empty(x.shape, x.dtype)
     out, x, gy = (array.reshape(-1, x.shape[-1]) for array in (result, x, gy))
     constants = tuple(map(x.dtype.type, (lrn.k, lrn.alpha, lrn.beta, -2 * lrn.alpha * lrn.beta)))
     parallel(len(x), 3 * x.size, lambda share: _lrn(out[share], x[share], gy[share], lrn.n // 2, constants))

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from stair_core.jit import kernel
 from stair_core.nn.backend import Geometry, Ints
-from stair_core.nn.cpu.arrays import Array, as_volume, empty, volume_window
+from stair_core.nn.cpu.arrays import Array, as_volume, volume_window
 from stair_core.nn.cpu.simd import Emitter, at
 from stair_core.nn.cpu.threads import parallel
 
@@ -23,7 +23,7 @@ class Saved(NamedTuple):
 
 def max_pool_forward(x: Array, window: Geometry, keep: bool) -> tuple[Array, Saved | None]:
     shape = (len(x), *window.out_size(x.shape[1:-1]), x.shape[-1])
-    y, winners = empty(shape, x.dtype), empty(shape, np.int32)
+    y, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
     arrays, moves = (as_volume(y), as_volume(winners), as_volume(x)), volume_window(window)[:3]
     cycles = y.size * math.prod(window.ksize) / 3
     parallel(math.prod(shape[:-2]), cycles, lambda lines: _pool(*arrays, moves, lines.start, lines.stop))
@@ -79,7 +79,7 @@ def _maximum(_: Any, best: Any, winner: Any, sample: Any, pixels: Any, count: An
 
 
 def max_pool_backward(saved: Saved, gy: Array) -> Array:
-    gx, shape = empty(saved.shape, gy.dtype), (len(gy), -1, gy.shape[-1])
+    gx, shape = np.empty(saved.shape, gy.dtype), (len(gy), -1, gy.shape[-1])
     target, source, winners = gx.reshape(shape), gy.reshape(shape), saved.winners.reshape(shape)
     parallel(len(gy), gx.size, lambda share: _unpool(target[share], source[share], winners[share]))
     return gx

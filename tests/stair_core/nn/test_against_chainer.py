@@ -56,6 +56,11 @@ def test_wide_convolution(target):
     target.compare(nn.Conv(2, 64, 160, 3, pad=1, relu=True), (4, 13, 13, 64))
 
 
+@pytest.mark.parametrize(("inputs", "outputs", "stride"), [(4, 4, 1), (8, 8, 2), (1, 3, 1)])
+def test_many_narrow_groups(target, inputs, outputs, stride):
+    target.compare(nn.Conv(3, 32 * inputs, 32 * outputs, 3, stride, pad=1, groups=32), (2, 2, 5, 4, 32 * inputs))
+
+
 def test_convolution_with_batch_norm(target):
     @target.for_all(
         case=windows(3),

@@ -6,12 +6,13 @@ import pytest
 import threadpoolctl
 
 from lrcn.model import LRCN
-from resnet3d.model import ResNet3D
+from resnet3d.model import ResNet3D, ResNeXt3D
 from stair_core import nn
 from stair_core.nn.cpu import threads
 
 MODELS = {
     "resnet3d": (lambda: ResNet3D(4, depth=10, width=8), (5, 4, 24, 24, 3)),
+    "resnext3d": (lambda: ResNeXt3D(4, depth=14, width=32, cardinality=16), (5, 4, 24, 24, 3)),
     "lrcn": (lambda: LRCN(4, size=64, width=1 / 8, hidden=8), (5, 2, 64, 64, 3)),
 }
 

@@ -1,0 +1,41 @@
+"""Treating several narrow groups of channels as one, whose filters are zero outside their own group's block.
+
+ResNeXt's groups of four channels fill a quarter of a vector, so the zeros cost nothing and save three passes in four.
+"""
+
+import numpy as np
+
+from stair_core.nn.cpu.arrays import Array
+from stair_core.nn.cpu.plan import Problem, best_plan
+
+MANY = 4  # groups. AlexNet's two are wide, and keep every thread busy one after the other.
+
+
+def merged(problem: Problem, count: int) -> Problem:
+    return problem._replace(inputs=count * problem.inputs, outputs=count * problem.outputs)
+
+
+def best_count(problem: Problem, groups: int) -> int:
+    """How many groups to take together."""
+    counts = [count for count in (1, 2, 4, 8, 16) if groups % count == 0]
+    return min(counts, key=lambda count: best_plan(merged(problem, count)).cycles / count)
+
+
+def merge_filters(w: Array, groups: int, count: int) -> Array:
+    """(out, in, *ksize) -> (out, count * in, *ksize)"""
+    if count == 1:
+        return w
+    wide = np.zeros((len(w), count * w.shape[1], *w.shape[2:]), w.dtype)
+    blocks = _diagonal(wide, groups, count)
+    blocks[...] = w.reshape(blocks.shape)
+    return wide
+
+
+def split_gradient(gw: Array, groups: int, count: int) -> Array:
+    """The adjoint of `merge_filters`."""
+    return gw if count == 1 else _diagonal(gw, groups, count).copy().reshape(len(gw), -1, *gw.shape[2:])
+
+
+def _diagonal(wide: Array, groups: int, count: int) -> Array:
+    """A view of each group's own block."""
+    return np.einsum("agogi->agoi", wide.reshape(groups // count, count, len(wide) // groups, count, -1))
