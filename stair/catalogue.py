@@ -1,9 +1,7 @@
 """The one list of recipes and kinds of model. Nothing outside a model's package and this file tests for a kind."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import lrcn.recipe as lrcn
 import resnet3d.recipe as resnet3d
@@ -32,9 +30,6 @@ RECIPES: dict[str, Recipe] = {
 }
 KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *ON_CPU)}
 
-# These change how a run is computed, not what it is.
-NEUTRAL = ("seed", "layers", "precision", "micro_batch")
-
 
 def recipe_named(name: str) -> Recipe:
     """One of the catalogue, or with `FILE.py:NAME` one of the user's own. Only the user may say that, never a file."""
@@ -52,28 +47,6 @@ def recipe_named(name: str) -> Recipe:
 
 def reads_images(kind: str) -> bool:
     return kind in KINDS and KINDS[kind].reads_images
-
-
-def recorded_fields(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The `recipe` of a recipe.json, with the defaults of fields that were added after it was written."""
-
-    def completed(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
-        defaults = {f.name: f.default for f in dataclasses.fields(KINDS[kind]) if f.default is not dataclasses.MISSING}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in defaults.items()} | fields
-
-    if record["kind"] in KINDS:
-        return completed(record["kind"], record["recipe"])
-    # A fusion has each stream's recipe under the stream's kind.
-    return {name: completed(name, value) if name in KINDS else value for name, value in record["recipe"].items()}
-
-
-def deviations(recipe: Recipe, preset: Recipe) -> Iterator[str]:
-    """`preset` is the named recipe as it is with its usual weights, before the user's changes."""
-    if not recipe.in_paper:
-        yield f"{recipe.name} is not one of the paper's recipes."
-    for name, ours, usual in recipe.differences(preset.fields()):
-        if name not in NEUTRAL and ours not in recipe.also_published.get(name, ()):
-            yield f"{name} is {ours}, where the recipe has {usual}."
 
 
 def load_classifier(path: Path, recipe: Recipe | str | None = None) -> "Classifier":

@@ -23,7 +23,6 @@ class CnnMRecipe(Recipe):
 
     test_batch: ClassVar[int] = 5  # times ten crops
     feeds_fusion: ClassVar[bool] = True
-    holds_out: ClassVar[bool] = True
 
     holdout: float = within(0, 0.5, default=0.1)  # as in stored runs that do not say
     width: float = within(0.01, 4)  # as a share of CNN-M-2048's
@@ -82,7 +81,6 @@ class PretrainRecipe(SpatialRecipe):
 
     kind: ClassVar[str] = "spatial-pretrain"
     feeds_fusion: ClassVar[bool] = False
-    holds_out: ClassVar[bool] = False
     reads_images: ClassVar[bool] = True
 
     holdout: float = within(0, 0.5, default=0.0)

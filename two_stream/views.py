@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from flow.spec import FlowSpec
 from stair_core.cache.source import Source
-from stair_core.loading.views import Input, RgbClip, Triple, View, resize_into
+from stair_core.loading.views import Input, Normalisation, RgbClip, Triple, View, resize_into
 
 # The principal components of ImageNet's colours (columns), and their standard deviations for RGB in 0..1.
 COLOUR_AXES = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
@@ -38,6 +38,11 @@ class FlowStack(Input):
     @property
     def mirror_signs(self) -> NDArray[np.float32]:
         return np.tile(np.array([-1, 1], np.float32), self.length)
+
+    @property
+    def normalisation(self) -> Normalisation:
+        values = "dx and dy of each field in turn, in pixels of the view, each minus its mean over the whole frame"
+        return Normalisation(values, self.gain)
 
     def shape(self, size: int) -> tuple[int, ...]:
         return (2 * self.length, size, size)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair_core.cache.source import Source
+from stair_core.errors import UsageError
 from stair_core.streams import Crop, FrameSpec, Stream
 
 Triple = tuple[float, float, float]
@@ -73,6 +74,14 @@ def resize_into(out: NDArray[np.uint8], image: NDArray[np.uint8], flip: bool) ->
         cv2.flip(out, 1, dst=out)
 
 
+class Normalisation(NamedTuple):
+    """For programs that make a view themselves: what they give, and the scale and shift that the network then needs."""
+
+    values: str
+    scale: Any  # a number, or one for each channel
+    shift: Any = 0.0
+
+
 @dataclass(frozen=True)
 class Input(ABC):
     """How a view becomes a network's input.
@@ -98,6 +107,10 @@ class Input(ABC):
     def mirror_signs(self) -> NDArray[np.float32]:
         """For each channel, the factor that a left-right flip puts on it."""
 
+    @property
+    def normalisation(self) -> Normalisation:
+        raise UsageError(f"exporting needs {type(self).__name__} to have a `normalisation`.")
+
     @abstractmethod
     def shape(self, size: int) -> tuple[int, ...]:
         """The shape of one view's pixels."""
@@ -120,6 +133,10 @@ class RgbClip(Input):
     @property
     def mirror_signs(self) -> NDArray[np.float32]:
         return np.ones(3, np.float32)
+
+    @property
+    def normalisation(self) -> Normalisation:
+        return Normalisation("RGB from 0 to 255", np.reciprocal(self.std), -np.divide(self.mean, self.std))
 
     def shape(self, size: int) -> tuple[int, ...]:
         return (self.length, size, size, 3)

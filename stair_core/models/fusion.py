@@ -1,12 +1,12 @@
 """Several networks as one classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import chainer
 import numpy as np
 
-from stair_core.models.classifier import Classifier
+from stair_core.models.classifier import Classifier, Probabilities, log_softmax
 from stair_core.models.network import Network
 from stair_core.models.recipe import Recipe
 from stair_core.runs.archive import Arrays, prefixed, under
@@ -36,6 +36,14 @@ class Fusion(Classifier):
             header[network.recipe.kind], own = network.contents()
             arrays |= prefixed(network.recipe.kind, own)
         return header, arrays
+
+    def rule(self, probabilities: Sequence[chainer.Variable]) -> chainer.Variable:
+        """From each network's (videos, classes) to logits, in Chainer's functions so that it can be exported."""
+        raise NotImplementedError
+
+    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
+        logits = self.rule([chainer.Variable(scores.astype(np.float64)) for scores in probabilities])
+        return np.exp(log_softmax(logits.array)).astype(np.float32)
 
     @property
     def networks(self) -> tuple[Network, ...]:

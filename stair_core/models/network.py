@@ -1,7 +1,6 @@
 """A link with its recipe and its classes: from views of a video to scores, and to a model file and back."""
 
 import dataclasses
-import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -42,7 +41,7 @@ class Network(Classifier):
         self.fps: float | None = None  # frames a second of its training videos; the oldest model files have none
         self.link = recipe.build(len(classes))
         nn.configure(self.link, recipe.layers)
-        if not isinstance(self.link, nn.Model) and "keys" not in inspect.signature(self.link.forward).parameters:
+        if not isinstance(self.link, nn.Model):
             self._try_out()
 
     def _try_out(self) -> None:
@@ -110,10 +109,6 @@ class Network(Classifier):
     def forward(self, batch: Batch, keys: NDArray[np.uint64] | None = None) -> chainer.Variable:
         """Float32 logits. `keys`, one for each view, seed the dropout in training."""
         with chainer.using_device(self.link.device), chainer.using_config("dropout_keys", keys):
-            if "keys" in inspect.signature(self.link.forward).parameters:  # until MotionNet is an nn.Model
-                return chainer.functions.cast(
-                    self.link(self.link.xp.moveaxis(self.normalized(batch), 1, -1), keys), np.float32
-                )
             if keys is not None and not isinstance(self.link, nn.Model):
                 self.link.xp.random.seed(int(keys[0]) % 2**32)  # so that F.dropout draws the same after a resume
             return chainer.functions.cast(self.link(self.normalized(batch)), np.float32)

@@ -25,7 +25,6 @@ class Recipe(ABC):
     activation_bytes: ClassVar[int] = 400  # training memory on a CPU for each byte of input pixels, roughly
     test_batch: ClassVar[int] = 8  # views of one video that are scored together
     feeds_fusion: ClassVar[bool] = False  # whether it stores scores of training videos, for a fusion to be fitted on
-    holds_out: ClassVar[bool] = False
     reads_images: ClassVar[bool] = False  # whether it trains on folders of images, not of videos
     balanced: ClassVar[bool] = False  # whether an epoch draws every class equally often, not every video once
     new_layers: ClassVar[tuple[str, ...]] = ("fc",)  # those that pretrained weights need not have

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stair.catalogue import RECIPES, deviations, recipe_named
+from stair.catalogue import RECIPES, recipe_named
 from stair_core import nn
 from stair_core.errors import UsageError
 from stair_core.training.schedule import learning_rate
@@ -113,10 +113,3 @@ def test_only_a_small_recipe_on_few_videos_is_stretched():
 def test_an_unknown_recipe_lists_the_known_ones():
     with pytest.raises(UsageError, match=r"lrcn.*resnet3d-small"):
         recipe_named("c3d")
-
-
-def test_only_real_changes_count_as_deviations():
-    paper = RECIPES["resnet3d"]
-    assert not list(deviations(paper.changed({"frames": 60, "seed": 3, "layers": "stock"}), paper))
-    assert list(deviations(paper.changed({"frames": 8}), paper)) == ["frames is 8, where the recipe has 30."]
-    assert list(deviations(RECIPES["lrcn-small"], RECIPES["lrcn-small"]))
