@@ -24,18 +24,16 @@ def stacked(probabilities: Sequence[Probabilities]) -> NDArray[np.float64]:
 
 def fit_svm(probabilities: Sequence[Probabilities], labels: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The weights (classes, features) and biases of a Crammer-Singer SVM, scaled to serve as logits."""
-    from sklearn.svm import LinearSVC
+    from two_stream.svm import crammer_singer
 
-    if len(set(labels)) < 2:
-        raise StairError("the SVM needs held-out training videos of at least two classes. Add more videos.")
+    present, labels = np.unique(labels, return_inverse=True)
+    if len(present) < 2:
+        raise StairError("the SVM needs scored training videos of at least two classes. Add more videos.")
     features, n_classes = stacked(probabilities), probabilities[0].shape[1]
-    svm = LinearSVC(multi_class="crammer_singer", random_state=0, max_iter=100_000).fit(features, labels)
-    weights, biases = svm.coef_, svm.intercept_
-    if len(svm.classes_) == 2:  # scikit-learn keeps only the difference of the two rows
-        weights, biases = np.vstack([-weights, weights]) / 2, np.hstack([-biases, biases]) / 2
-    scale = calibrate(features @ weights.T + biases, np.searchsorted(svm.classes_, labels))
+    weights, biases = crammer_singer(features, labels)
+    scale = calibrate(features @ weights.T + biases, labels)
     all_weights, all_biases = np.zeros((n_classes, features.shape[1])), np.full(n_classes, NEVER)
-    all_weights[svm.classes_], all_biases[svm.classes_] = scale * weights, scale * biases
+    all_weights[present], all_biases[present] = scale * weights, scale * biases
     return all_weights, all_biases
 
 
@@ -54,8 +52,13 @@ class TwoStream(Fusion):
     kind = "two-stream"
     recipe_types: ClassVar[tuple[type[Recipe], ...]] = SpatialRecipe, TemporalRecipe
 
-    def __init__(self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any]) -> None:
+    def __init__(
+        self, spatial: Network, temporal: Network, weights: NDArray[Any], biases: NDArray[Any], fitted_on: Any = None
+    ) -> None:
+        """`fitted_on` has the identities of the SVM's videos, if they are known."""
         super().__init__(spatial, temporal)
+        self.fitted_on = np.zeros(0, np.uint64) if fitted_on is None else fitted_on
+        self.trained_on = np.union1d(self.trained_on, self.fitted_on)
         n = len(self.classes)
         if weights.shape != (n, 2 * n) or biases.shape != (n,):
             raise ValueError("its streams and its SVM differ in their classes")
@@ -64,11 +67,11 @@ class TwoStream(Fusion):
     @classmethod
     def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "TwoStream":
         spatial, temporal = cls.restore_networks(header, arrays)
-        return cls(spatial, temporal, arrays["svm/W"], arrays["svm/b"])
+        return cls(spatial, temporal, arrays["svm/W"], arrays["svm/b"], arrays.get("svm/trained_on"))
 
     def contents(self) -> tuple[dict[str, Any], Arrays]:
         header, arrays = super().contents()
-        return header, arrays | {"svm/W": self.weights, "svm/b": self.biases}
+        return header, arrays | {"svm/W": self.weights, "svm/b": self.biases, "svm/trained_on": self.fitted_on}
 
     def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
         return np.exp(log_softmax(stacked(probabilities) @ self.weights.T + self.biases)).astype(np.float32)

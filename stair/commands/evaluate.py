@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER, cache_option, resource_options
+from stair.commands.segment_options import segment_options
 from stair_core.parallel.devices import Resources
 
 
@@ -16,6 +17,7 @@ from stair_core.parallel.devices import Resources
 @click.option("--out", type=OUT_FOLDER, help="Folder for the results. [default: one in RUN/evaluations]")
 @click.option("--recipe", metavar="FILE.py:NAME", help="The recipe of a model of your own.")
 @cache_option
+@segment_options
 @resource_options
 def evaluate(
     run: Path,

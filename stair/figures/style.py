@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import io
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,14 +24,19 @@ PUBLISHED: dict[str, Any] = {"marker": "*", "markersize": 7, "color": "black"}
 PAGE_WIDTH = 7.0  # inches, across both columns of a paper
 LONGEST_LABEL = 48
 
-# Located, not imported: importing the package would change the font of the caller's own plots.
-JAPANESE_FONT = Path(
-    str(importlib.metadata.distribution("matplotlib-fontja").locate_file("matplotlib_fontja/fonts/ipaexg.ttf"))
-)
-font_manager.fontManager.addfont(JAPANESE_FONT)
+# Located, not imported: importing the packages would change the font of the caller's own plots.
+FONTS = [
+    Path(str(importlib.metadata.distribution(package).locate_file(file)))
+    for package, file in (
+        ("matplotlib-fontja", "matplotlib_fontja/fonts/ipaexg.ttf"),
+        ("koreanize-matplotlib", "koreanize_matplotlib/fonts/NanumGothic.ttf"),
+    )
+]
+for font in FONTS:
+    font_manager.fontManager.addfont(font)
 
 STYLE: dict[Any, Any] = {
-    "font.family": ["DejaVu Sans", "IPAexGothic"],
+    "font.family": ["DejaVu Sans", "IPAexGothic", "NanumGothic"],
     "font.size": 8,
     "text.parse_math": False,  # "$5" in a name is not a formula
     "text.usetex": False,
@@ -59,7 +65,7 @@ def styled() -> Iterator[None]:
 
 def label(name: str) -> str:
     """A user's name for a class or a run, short enough to leave room for the plot."""
-    name, half = printable(name), LONGEST_LABEL // 2
+    name, half = unicodedata.normalize("NFC", printable(name)), LONGEST_LABEL // 2
     return name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 

@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import jinja2
 from fontTools import subset
 from markupsafe import Markup
 
-from stair.figures.style import JAPANESE_FONT
+from stair.figures.style import FONTS
 from stair.report.examples import examples
 from stair.results.comparability import deviations
 from stair.results.reading import DatasetResults
@@ -43,7 +44,7 @@ def render_page(
     runs = [_described(run, runs_dir) for run in find_runs(runs_dir)]
     tables = [table(results) for table in TABLES.values()]
     body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs, frames=frames)
-    return environment.get_template("page.html").render(body=Markup(body), font=_font_for(body))
+    return environment.get_template("page.html").render(body=Markup(body), fonts=list(_fonts_for(body)))
 
 
 def _described(run: Run, runs_dir: Path) -> dict[str, Any]:
@@ -63,15 +64,16 @@ def _base64(content: bytes) -> Markup:
     return Markup(base64.b64encode(content).decode())
 
 
-def _font_for(text: str) -> bytes:
-    """The Japanese letters in `text` as a web font, for a reader whose machine has none."""
-    letters = "".join(letter for letter in set(text) if letter >= FIRST_CJK)
-    if not letters:
-        return b""
-    options, buffer = subset.Options(flavor="woff"), io.BytesIO()
-    with subset.load_font(JAPANESE_FONT, options) as font:
-        subsetter = subset.Subsetter(options)
-        subsetter.populate(text=letters)
-        subsetter.subset(font)
-        subset.save_font(font, buffer, options)
-    return buffer.getvalue()
+def _fonts_for(text: str) -> Iterator[bytes]:
+    """The Japanese and Korean letters in `text` as web fonts, for a reader whose machine has none."""
+    letters = {ord(letter) for letter in unicodedata.normalize("NFC", text) if letter >= FIRST_CJK}
+    options = subset.Options(flavor="woff")
+    for path in FONTS if letters else ():
+        with subset.load_font(path, options) as font:
+            if own := letters & font.getBestCmap().keys():
+                subsetter, buffer = subset.Subsetter(options), io.BytesIO()
+                subsetter.populate(unicodes=own)
+                subsetter.subset(font)
+                subset.save_font(font, buffer, options)
+                letters -= own
+                yield buffer.getvalue()

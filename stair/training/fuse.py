@@ -36,7 +36,8 @@ def fuse(spatial: Run, temporal: Run, out: Run) -> None:
             raise StairError("the streams have scored no training videos to fit the SVM on. Add more videos.")
         holdout = _shared([run.scores("holdout") for run in streams])
         svm = fit_svm([scores.probabilities for scores in holdout], holdout[0].labels)
-        write_fusion(TwoStream(load_network(spatial), load_network(temporal), *svm), streams, record, out)
+        model = TwoStream(load_network(spatial), load_network(temporal), *svm, holdout[0].identities)
+        write_fusion(model, streams, record, out)
 
 
 def load_network(stream: Run) -> Network:
@@ -78,6 +79,8 @@ def write_fusion(model: Fusion, streams: Sequence[Run], record: Record, out: Run
     counts = [run.metrics().videos for run in streams]
     validation = _shared([run.scores() for run in streams])
     seen = max(count.seen_in_training for count in counts)
+    if (identities := validation[0].identities) is not None:  # the fusion may have been fitted on more
+        seen = max(seen, int(np.isin(identities, model.trained_on).sum()))
     videos = replace(counts[0], scored=len(validation[0].ids), seen_in_training=seen)
     draft = out.draft
     draft.write_record(record)

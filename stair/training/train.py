@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from stair_core.weights import Pretrained
 
 MAY_CHANGE = ("epochs", "micro_batch")  # when a run is resumed
-LIBRARIES = ("stair-actions", "numpy", "numba", "av", "scikit-learn")
+LIBRARIES = ("stair-actions", "numpy", "numba", "av")
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,8 @@ def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None
         from stair.training.initial import load_pretrained
 
         pretrained = load_pretrained(asked, init)
+        if pretrained.assumptions:
+            say(pretrained.assumptions)
         training = Training(init=init, init_settings=pretrained.settings)
     recipe = _settle(options, len(dataset.train), training, earlier)
     if init == RANDOM and not recipe.train_trunk:

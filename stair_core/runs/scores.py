@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stair_core.runs.archive import open_archive, write_archive
+from stair_core.runs.archive import Arrays, open_archive, write_archive
 from stair_core.runs.records import Accuracy, ClassAccuracy
 
 Z95 = 1.959964
+PER_VIDEO = "labels", "probabilities", "groups", "identities"
 
 
 def wilson_interval(right: float, total: float) -> tuple[float, float]:
@@ -47,6 +48,7 @@ class Scores:
     probabilities: NDArray[np.float32]  # (videos, classes)
     clip_top1: float | None = None  # over the test protocol's single views; a fusion has none
     groups: NDArray[np.int64] | None = None  # (videos,), a number for each recording or person
+    identities: NDArray[np.uint64] | None = None  # (videos,), see PreparedDataset.identities
 
     @property
     def predictions(self) -> NDArray[np.int64]:
@@ -57,8 +59,12 @@ class Scores:
         return self.predictions == self.labels
 
     def only(self, kept: NDArray[np.bool_]) -> "Scores":
-        ids, groups = tuple(itertools.compress(self.ids, kept)), None if self.groups is None else self.groups[kept]
-        return Scores(self.classes, ids, self.labels[kept], self.probabilities[kept], groups=groups)
+        arrays = {name: array[kept] for name, array in self._arrays.items()}
+        return Scores(self.classes, tuple(itertools.compress(self.ids, kept)), clip_top1=None, **arrays)
+
+    @property
+    def _arrays(self) -> Arrays:
+        return {name: array for name in PER_VIDEO if (array := getattr(self, name)) is not None}
 
     def top(self, k: int) -> float:
         """The share of videos whose label is among the k best."""
@@ -84,14 +90,15 @@ class Scores:
 
     def save(self, path: Path) -> None:
         header = {"classes": self.classes, "clip_top1": self.clip_top1}
-        arrays = {"ids": np.array(self.ids, str), "labels": self.labels, "probabilities": self.probabilities}
-        write_archive(path, "score file", header, arrays if self.groups is None else arrays | {"groups": self.groups})
+        write_archive(path, "score file", header, {"ids": np.array(self.ids, str), **self._arrays})
 
     @classmethod
     def load(cls, path: Path) -> "Scores":
         with open_archive(path, "score file") as (header, arrays):
             classes, ids = tuple(header["classes"]), tuple(arrays["ids"].tolist())
-            if arrays["probabilities"].shape != (len(ids), len(classes)) or arrays["labels"].shape != (len(ids),):
+            scores = cls(
+                classes, ids, clip_top1=header["clip_top1"], **{n: arrays[n] for n in PER_VIDEO if n in arrays}
+            )
+            if scores.probabilities.shape[1:] != (len(classes),) or {*map(len, scores._arrays.values())} != {len(ids)}:
                 raise ValueError("its arrays differ in shape")
-            labels, groups = arrays["labels"], arrays.get("groups")
-            return cls(classes, ids, labels, arrays["probabilities"], header["clip_top1"], groups)
+            return scores

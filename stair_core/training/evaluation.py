@@ -59,7 +59,9 @@ def score_videos(network: Network, prepared: PreparedDataset, videos: Sequence[V
     ids = tuple(video.id for video in videos)
     numbers: dict[str, int] = {}
     groups = np.array([numbers.setdefault(video.group, len(numbers)) for video in videos], np.int64)
-    return Scores(network.classes, ids, labels, probabilities, sum(rights) / sum(counts), groups)
+    return Scores(
+        network.classes, ids, labels, probabilities, sum(rights) / sum(counts), groups, prepared.identities(videos)
+    )
 
 
 def evaluate(classifier: Classifier, prepared: PreparedDataset, out: Run, world: World) -> None:

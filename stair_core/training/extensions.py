@@ -66,7 +66,7 @@ class Validation(Extension):
         if world.comm:
             write_statistics(network, np.mean(world.gather(read_statistics(network)), axis=0))
         tallies = []
-        for part, batch in updater.next_parts():
+        for part, batch in updater.validation_parts():
             if self.stop.made:
                 break
             tallies.append(tally(network.logits(batch), part.labels))

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from stair_core.parallel.world import World
 
 # Fixed, so that no view's batch-mates, and so no digit of the validation loss, depend on how the job is laid out.
 VALIDATION_BATCH = 16
+KEPT_BYTES = 2**27  # validation views that take no more than this are loaded only once
 
 
 def learning_rate(recipe: Recipe, losses: Sequence[float]) -> float:
@@ -54,23 +56,27 @@ class Schedule:
     def __init__(
         self, recipe: Recipe, prepared: PreparedDataset, train: Sequence[Video], micro_batch: int, world: World
     ) -> None:
-        self.recipe, self.prepared, self.train, self.micro_batch, self.world = (
-            recipe,
-            prepared,
-            train,
-            micro_batch,
-            world,
-        )
+        self.recipe, self.prepared, self.train = recipe, prepared, train
+        self.micro_batch, self.world = micro_batch, world
         self.labels = np.array([video.label for video in train], np.int32)
         self.batch_size = min(recipe.batch_size, len(train))
         self.steps = math.ceil(len(train) / self.batch_size)
-        self._validation: list[tuple[Part, list[Request]]] = []
 
     def plan(self, epoch: int, step: int) -> Batches:
         for current in range(epoch, self.recipe.epochs):
             yield from self.training(current, step if current == epoch else 0)
-            self._validation = self._validation or list(self._plan_validation())
-            yield from self._validation
+            if current == epoch or not self.keeps_validation:
+                yield from self._validation
+
+    @cached_property
+    def keeps_validation(self) -> bool:
+        """Whether the plan has the validation batches only once, for the updater to keep."""
+        views = sum(len(requests) for _, requests in self._validation)
+        return views * math.prod(self.recipe.input.shape(self.recipe.size)) <= KEPT_BYTES
+
+    @cached_property
+    def _validation(self) -> list[tuple[Part, list[Request]]]:
+        return list(self._plan_validation())
 
     def training(self, epoch: int, first_step: int) -> Batches:
         rng = np.random.default_rng([self.recipe.seed, epoch])

@@ -1,7 +1,7 @@
 """One optimiser step over a global batch, for any number of processes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,6 +66,7 @@ class Updater(chainer.training.Updater):
         self.position = Position()
         self.batches: Iterator[tuple[Part, Batch]] = iter(())
         self._unread: list[tuple[Any, NDArray[np.int32]]] = []  # logits still on the device, with their labels
+        self._kept: list[tuple[Part, Batch]] | None = None
         self._rate_epoch = -1
 
     def get_all_optimizers(self) -> dict[str, chainer.Optimizer]:
@@ -108,6 +109,13 @@ class Updater(chainer.training.Updater):
                 yield part, batch
             if part.last:
                 return
+
+    def validation_parts(self) -> Iterable[tuple[Part, Batch]]:
+        if not self.schedule.keeps_validation:
+            return self.next_parts()
+        if self._kept is None:
+            self._kept = [(part, Batch(*(array.copy() for array in batch))) for part, batch in self.next_parts()]
+        return self._kept
 
     def _accumulate(self, part: Part, batch: Batch) -> None:
         logits = self.network.forward(batch, part.keys)

@@ -17,7 +17,7 @@ from stair_core.runs.records import RANDOM, Metrics, Record, Scored, Training
 from stair_core.runs.scores import Scores
 
 STAIR_CLASSES = tuple(name for names in GROUPS.values() for name in names)
-AWKWARD_CLASSES = ("$5 & <b>", "=1+1", "料理", "[a|b]_*c*_ $x^2$ \\ 100% {#~}")
+AWKWARD_CLASSES = ("$5 & <b>", "=1+1 요리", "料理", "[a|b]_*c*_ $x^2$ \\ 100% {#~}")
 STAIR = {"name": "stair", "version": "v1.0"}
 UCF101 = {"name": "ucf101", "version": "official"}
 

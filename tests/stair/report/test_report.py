@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -70,16 +71,16 @@ def test_awkward_names_missing_videos_and_a_second_dataset_in_progress(tmp_path)
     data = {"name": "folders", "version": "custom", "root": "/nowhere/<i>\udcff"}
     make_run(tmp_path / "<u>\udcfe", "two-stream", classes=AWKWARD_CLASSES, data=data)
     make_run(tmp_path / "started", "spatial", data=UCF101, finished=False).log_path.unlink()
-    make_run(tmp_path / "images", "spatial-pretrain")
+    make_run(tmp_path / "images", "spatial-pretrain", data=data | {"fingerprint": "images"})
     write_report(tmp_path, frames=True)
     page = Page(tmp_path / "report/index.html")
     assert {*AWKWARD_CLASSES, r"<u>\udcfe", "unfinished", "spatial-pretrain"} < set(page.texts)
     assert not {"b", "i", "u"} & {tag for tag, _ in page.tags}
     assert "No frames" in page.source
-    font = page.source.split("font/woff;base64,")[1].split(")")[0]
-    assert set(map(chr, TTFont(io.BytesIO(base64.b64decode(font))).getBestCmap())) == set("料理")
+    fonts = [TTFont(io.BytesIO(base64.b64decode(font))) for font in re.findall(r"woff;base64,(.*?)\)", page.source)]
+    assert [set(map(chr, font.getBestCmap())) for font in fonts] == [set("料理"), set("요리")]
     assert "\n料理," in (tmp_path / "report/per_class.csv").read_text(encoding="utf-8-sig")
-    assert (tmp_path / "report/2-ucf101/figure6.png").exists()
+    assert (tmp_path / "report/3-ucf101/figure6.png").exists()
 
 
 @pytest.mark.parametrize("part", [part for part in PARTS if part != "page"])
