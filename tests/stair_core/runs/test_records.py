@@ -76,6 +76,6 @@ def test_new_results_that_were_half_moved_into_place_are_completed(run, data, mo
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", killed_at_the_record)
-        stair(*training(RESNET, data, run.folder, epochs=3), status="interrupted")
+        stair(*training(RESNET, data, run.folder, epochs=3), status=1)
     assert not run.finished  # the new model does not pass under the old results
     assert "is finished" in stair(*training(RESNET, data, run.folder, epochs=3)).err
