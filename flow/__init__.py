@@ -11,7 +11,7 @@ from flow.settings import METHODS, TVL1, Brox
 if TYPE_CHECKING:
     from flow.colours import colour
     from flow.fields import compute, stream
-    from flow.files.formats import read
+    from flow.files.stored import read
     from flow.geometry import mirror, resize
 
 __all__ = ["METHODS", "TVL1", "Brox", "colour", "compute", "mirror", "read", "resize", "stream"]
@@ -21,7 +21,7 @@ _HOMES = {
     "colour": "colours",
     "compute": "fields",
     "stream": "fields",
-    "read": "files.formats",
+    "read": "files.stored",
     "mirror": "geometry",
     "resize": "geometry",
 }

@@ -1,6 +1,8 @@
 """Flow for a stream of frames of any length, in batches that run side by side."""
 
+import functools
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -10,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flow.geometry import Field
-from flow.settings import Settings, settings_for
+from flow.settings import DEFAULT_METHOD, Settings, settings_for
 from flow.solver import Backend, estimate
 from stair_core.errors import UsageError
-from stair_core.parallel.pool import cores_for_video, ordered_map
+from stair_core.parallel.pool import MachineError, cores_for_video, ordered_map
 from stair_core.streams import Pixels
 
 Result = TypeVar("Result")
@@ -22,15 +24,22 @@ Result = TypeVar("Result")
 CPU_BATCH = 700_000
 GPU_BATCH = 6_000_000
 GPU_THREADS = 4  # for one video: one to feed the GPU, and the others to encode
+GPU_TOLERANCE = 0.05  # pixels on average; rounding alone gives up to 0.01
+
+_checking = threading.Lock()
 
 
-def stream(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Iterator[Field]:
+def stream(
+    frames: Iterable[Pixels], method: str | Settings = DEFAULT_METHOD, gpu: int | None = None
+) -> Iterator[Field]:
     """The N - 1 fields of N frames, RGB (H, W, 3) or grey (H, W), holding only a few in memory at a time."""
+    _refuse_lone_picture(frames)
     return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.dstack(list(field)))
 
 
-def compute(frames: Iterable[Pixels], method: str | Settings = "tvl1", gpu: int | None = None) -> Field:
+def compute(frames: Iterable[Pixels], method: str | Settings = DEFAULT_METHOD, gpu: int | None = None) -> Field:
     """All fields as one array, (N - 1, H, W, 2). `method` is a name in METHODS or settings; `gpu` a device's index."""
+    _refuse_lone_picture(frames)
     held = [_grey(frame) for frame in frames]
     if not held:
         raise UsageError("flow needs at least one frame")
@@ -60,9 +69,34 @@ def map_fields(
         most = math.ceil((len(frames) - 1) / cores_for_video()) if isinstance(frames, Sized) else math.inf
         results = ordered_map(work, _batches(frames, CPU_BATCH, most))
     else:
+        with _checking:
+            check_gpu(gpu, settings)
         results = ordered_map(work, _batches(frames, GPU_BATCH, math.inf), GPU_THREADS)
     for batch in results:
         yield from batch
+
+
+@functools.cache
+def check_gpu(gpu: int, settings: Settings) -> None:
+    """Compare one pair with the CPU, since wrong flow would be kept for good."""
+    picture = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 12), np.uint8), (60, 45))
+    pair = np.stack([picture[1:41, 2:50], picture[:40, :48]])
+    fields = []
+    for device in (None, gpu):
+        with _backend(device) as backend:
+            fields.append(backend.download(next(estimate(backend, backend.xp.asarray(pair), settings))))
+    error = np.linalg.norm(fields[0] - fields[1], axis=1).mean()
+    if not error <= GPU_TOLERANCE:
+        raise MachineError(
+            f"flow on GPU {gpu} differs from the CPU's by {error:.2g} pixels. Use --gpus none, and please report this "
+            "with the output of `stair doctor`."
+        )
+
+
+def _refuse_lone_picture(frames: Iterable[Pixels]) -> None:
+    """Its rows would pass for grey frames."""
+    if isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] in (3, 4):
+        raise UsageError(f"flow needs frames, (T, H, W, 3) or (T, H, W), and {frames.shape} is a single picture")
 
 
 def _backend(gpu: int | None) -> AbstractContextManager[Backend]:

@@ -1,70 +1,37 @@
 """The methods and their settings. Brightness runs from 0 to 255, and flow is in pixels."""
 
-import dataclasses
-import json
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from stair_core.errors import UsageError
+from stair_core.settings import check, within
 
-# A GPU does all `iterations` or `sweeps` within one tile, and needs a rim around the tile for each.
-RANGES: dict[str, tuple[float, float]] = {
-    "scale": (0.5, 0.95),
-    "levels": (1, 200),
-    "smallest": (4, 10_000),
-    "sigma": (0, 1.5),
-    "warps": (1, 100),
-    "flatten": (0, 1),
-    "lambda_": (1e-4, 100),
-    "theta": (1e-3, 10),
-    "tau": (1e-3, 0.25),
-    "epsilon": (1e-5, 10),
-    "blocks": (1, 1000),
-    "rounds": (1, 1000),
-    "iterations": (1, 20),
-    "alpha": (1e-2, 1e4),
-    "gamma": (0, 1e3),
-    "noise": (1e-3, 100),
-    "updates": (1, 1000),
-    "sweeps": (1, 10),
-    "omega": (0.1, 1.99),
-}
-
-
-def _check(settings: Any) -> None:
-    for name, kind in type(settings).__annotations__.items():
-        value, (low, high) = getattr(settings, name), RANGES.get(name, (0, 1))
-        if not (isinstance(value, (int, kind)) and low <= value <= high):
-            phrases = {bool: "true or false", int: f"a whole number from {low} to {high}"}
-            allowed = phrases.get(kind, f"a number from {low:g} to {high:g}")
-            raise UsageError(f"the flow setting {name} must be {allowed}, not {value!r}")
+DEFAULT_METHOD = "brox"
 
 
 @dataclass(frozen=True)
 class TVL1:
     """Minimises |grad u| + |grad v| + lambda |I1(x + w) - I0(x)|."""
 
-    scale: float = 0.6  # the size of a pyramid level over that of the next finer one
-    levels: int = 100  # at most
-    smallest: int = 10  # pixels on a level's short side, at least
-    sigma: float = 0.0  # of the blur that frames get first
-    warps: int = 3  # on each level
+    scale: float = within(0.5, 0.95, default=0.6)  # the size of a pyramid level over that of the next finer one
+    levels: int = within(1, 200, default=100)  # at most
+    smallest: int = within(4, 10000, default=10)  # pixels on a level's short side, at least
+    sigma: float = within(0, 1.5, default=0.0)  # of the blur that frames get first
+    warps: int = within(1, 100, default=3)  # on each level
     median: bool = True  # 5x5, after each warp
-    flatten: float = 0.0  # the share of its own blur that each level loses, so that changing light matters less
-    lambda_: float = 0.25
-    theta: float = 0.3
-    tau: float = 0.25
-    blocks: int = 1  # in a warp, at most
-    rounds: int = 4  # in a block, at most
-    iterations: int = 5  # in a round
-    epsilon: float = 0.01  # a warp ends with the round whose last iteration moves the flow by less (RMS)
+    flatten: float = within(0, 1, default=0.0)  # the share of its own blur that a level loses, against changing light
+    lambda_: float = within(0.0001, 100, default=0.25)
+    theta: float = within(0.001, 10, default=0.3)
+    tau: float = within(0.001, 0.25, default=0.25)
+    blocks: int = within(1, 1000, default=1)  # in a warp, at most
+    rounds: int = within(1, 1000, default=4)  # in a block, at most
+    iterations: int = within(1, 20, default=5)  # in a round, which a GPU does within one tile and its rim
+    epsilon: float = within(1e-05, 10, default=0.01)  # a warp ends once a round's last step is less (RMS)
     # OpenCV's ways: no blur in the pyramid, 3-tap derivatives, black outside the frame, the median before each block.
     opencv: bool = False
 
     def __post_init__(self) -> None:
-        _check(self)
+        check(self)
 
     def constants(self, pixels: int) -> tuple[float, float, float, float]:
         """As the kernels take them: reach, theta, step, and the limit on a frame's summed squared change."""
@@ -75,22 +42,22 @@ class TVL1:
 class Brox:
     """Minimises Psi(I1(x + w) - I0(x)) + gamma Psi(grad I1(x + w) - grad I0(x)) + alpha Psi(grad u, grad v)."""
 
-    scale: float = 0.8
-    levels: int = 100
-    smallest: int = 10
-    sigma: float = 0.7
-    warps: int = 1
+    scale: float = within(0.5, 0.95, default=0.8)
+    levels: int = within(1, 200, default=100)
+    smallest: int = within(4, 10000, default=10)
+    sigma: float = within(0, 1.5, default=0.7)
+    warps: int = within(1, 100, default=1)
     median: bool = True  # 5x5, after each warp
-    alpha: float = 14.0
-    gamma: float = 7.0
-    noise: float = 0.1  # Psi(s) = sqrt(|s|^2 + noise^2) for the data
-    epsilon: float = 0.02  # and sqrt(|s|^2 + epsilon^2) for smoothness
-    updates: int = 5  # of the robust weights, in a warp
-    sweeps: int = 5  # of red-black over-relaxation, after each update
-    omega: float = 1.9
+    alpha: float = within(0.01, 10000, default=14.0)
+    gamma: float = within(0, 1000, default=7.0)
+    noise: float = within(0.001, 100, default=0.1)  # Psi(s) = sqrt(|s|^2 + noise^2) for the data
+    epsilon: float = within(1e-05, 10, default=0.02)  # and sqrt(|s|^2 + epsilon^2) for smoothness
+    updates: int = within(1, 1000, default=5)  # of the robust weights, in a warp
+    sweeps: int = within(1, 10, default=5)  # of red-black over-relaxation, after each update
+    omega: float = within(0.1, 1.99, default=1.9)
 
     def __post_init__(self) -> None:
-        _check(self)
+        check(self)
 
 
 Settings = TVL1 | Brox
@@ -124,15 +91,7 @@ def settings_for(method: str | Settings) -> Settings:
     return METHODS[method]
 
 
-def changed(settings: Settings, changes: Iterable[str]) -> Settings:
-    """With changes as a command line spells them: warps=5, median=false."""
-    names = {field.name.rstrip("_"): field.name for field in dataclasses.fields(settings)}
-    values: dict[str, Any] = {}
-    for key, _, text in (change.partition("=") for change in changes):
-        name = names.get(key.rstrip("_"))
-        if name is None:
-            raise UsageError(f"this flow method has no setting {key!r}: choose from {', '.join(names)}")
-        values[name] = text
-        with suppress(ValueError):  # the settings' own check says what is allowed
-            values[name] = json.loads(text.lower()) if text.isalnum() else float(text)
-    return dataclasses.replace(settings, **values)
+def method_with(names: Iterable[str]) -> str:
+    """The default method, unless these name a setting that only TV-L1 has."""
+    own = {name.rstrip("_") for name in vars(TVL1()).keys() - vars(Brox()).keys()}
+    return "tvl1" if own & {name.rstrip("_") for name in names} else DEFAULT_METHOD

@@ -9,7 +9,7 @@ from typing import ClassVar
 from flow import codec
 from flow.settings import Settings, settings_for
 from stair_core.errors import UsageError
-from stair_core.streams import FrameSpec, Pixels
+from stair_core.streams import FrameSpec, Pixels, Size
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class FlowSpec:
     def decode(self, record: bytes, reduce: int = 1) -> Pixels:
         """(2, H, W), dx then dy, always at full scale."""
         return codec.decode(record)
+
+
+def usual_bound(size: Size) -> float:
+    """The same share of the frame as the two-stream papers' 20 pixels at a short side of 256, and no less than 20."""
+    return float(max(FlowSpec.bound, round(FlowSpec.bound * min(size) / 256)))
 
 
 def at_least_two(frames: Iterable[Pixels]) -> Iterator[Pixels]:

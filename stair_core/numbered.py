@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 FLOW_PREFIXES = (("flow_x_", "flow_y_"), ("x_", "y_"), ("flow_u_", "flow_v_"))  # as denseflow and TSN write them
 
-_IMAGE = re.compile(r"(?!\.)(.*?)(\d+)(\D*\.(?:bmp|jpe?g|png|ppm|tiff?|webp))", re.IGNORECASE)
+_IMAGE = re.compile(r"(?!\.)(.*?)(\d+)([^\d.]*\.(?:bmp|jpe?g|png|ppm|tiff?|webp))", re.IGNORECASE)
 
 
 def image_series(names: Iterable[str]) -> dict[str, dict[int, str]]:

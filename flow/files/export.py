@@ -1,34 +1,31 @@
-"""The job behind `stair flow`: flow for many videos in a folder of the user's, resumable.
+"""The job behind `stair flow`: flow for many videos in a folder of the user's, resumable."""
 
-Beside the outputs, a hidden folder notes for each one the video and the settings that it came from. So a second
-run knows what is finished, and never takes other flow, or a file of the user's, for its own.
-"""
-
-import hashlib
-import json
+import dataclasses
 import os
 import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from flow.files.formats import FORMATS
-from flow.spec import FlowSpec
+from flow.files.notes import Note, Notes
+from flow.spec import FlowSpec, usual_bound
+from stair_core.content import content_id, file_state
 from stair_core.errors import StairError
-from stair_core.files import PARTIAL_SUFFIX, write_file
-from stair_core.listing import find_videos
+from stair_core.files import PARTIAL_SUFFIX, Outputs
+from stair_core.listing import find_videos, video_stem
 from stair_core.parallel.pool import report_progress
-from stair_core.streams import Pixels, stream_fields
+from stair_core.streams import Pixels, Size, stream_fields
 
-NOTES = ".stair-flow"
 VERSION = 1
 PREVIEWS = {"image": ".flow.png", "video": ".flow.mp4"}
 PROGRESS_FRAMES = 256  # a shorter video only counts once it is done
+WAY_OUT = "Remove it, or choose another --out."
 
 
 def name_videos(inputs: Sequence[Path]) -> dict[Path, Path]:
@@ -45,7 +42,8 @@ def name_videos(inputs: Sequence[Path]) -> dict[Path, Path]:
         if not videos:
             raise StairError(f"{given} holds no videos. Name video files, or a folder that has some.")
         for video in videos:
-            names.setdefault(video, video.relative_to(given).with_suffix(""))
+            name = video.relative_to(given.parent if video == given else given)
+            names.setdefault(video, name.with_name(video_stem(name.name)))
     sharing = defaultdict(list)
     for video, name in names.items():
         sharing[name].append(video)
@@ -57,94 +55,129 @@ def name_videos(inputs: Sequence[Path]) -> dict[Path, Path]:
     return names
 
 
-@dataclass(frozen=True)
 class Export:
-    """Called with a video and a GPU, it makes what that video still lacks."""
+    """Called with a video and a GPU, it makes what that video still lacks.
 
-    out: Path
-    names: dict[Path, Path]
-    spec: FlowSpec
-    format: str = "pack"
-    previews: tuple[str, ...] = ()
+    With `fit_bound`, each video has the usual bound for its size, and not the spec's.
+    """
+
+    def __init__(
+        self, out: Path, names: dict[Path, Path], spec: FlowSpec, kind: str, previews: Sequence[str], fit_bound: bool
+    ) -> None:
+        self.out, self.names, self.kind, self.previews = out, names, kind, previews
+        self._spec, self._fit_bound = spec, fit_bound
+        self.notes, self._outputs = Notes(out), Outputs(out)
 
     def output(self, video: Path) -> Path:
-        return self._path(video, FORMATS[self.format].suffix)
+        return self._path(video, FORMATS[self.kind].suffix)
 
     def is_done(self, video: Path) -> bool:
-        """Raises StairError if something else is where this video's flow would go."""
-        return self._has_flow(video) and not self._missing_previews(video)
+        """Raises StairError if something else is where this video's flow or previews would go."""
+        note = self._current_note(video)
+        previews = [self._path(video, PREVIEWS[kind]) for kind in self.previews]
+        if not (note and note.is_format_1):  # which kept no record of its previews
+            self._outputs.check(*previews)
+        return bool(note) and all(path.exists() for path in previews)
+
+    def make_folders(self, videos: Sequence[Path]) -> None:
+        """Before any work, so that a folder that cannot be written to is found at once."""
+        for folder in sorted({place for video in videos for place in (self.notes.folder, self.output(video).parent)}):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                raise StairError(f"{folder} cannot be written to: {error.strerror}. Choose another --out.") from None
 
     def __call__(self, video: Path, gpu: int | None) -> None:
-        (self.out / NOTES).mkdir(parents=True, exist_ok=True)
-        with FileLock(self._note(video).with_suffix(".lock")):  # against another run on the same folder
-            if not self._has_flow(video):
-                self._write_flow(video, gpu)
-            for kind in self._missing_previews(video):
-                from flow.files.previews import write_movie, write_sheet
+        with self._claim(video) as scratch:
+            if not self._current_note(video):
+                self._write_flow(video, scratch, gpu)
+            for kind in self.previews:
+                if not (path := self._path(video, PREVIEWS[kind])).exists():
+                    from flow.files.previews import write_movie, write_sheet
 
-                write = write_sheet if kind == "image" else write_movie
-                write(self._path(video, PREVIEWS[kind]), video, self.output(video), self.spec)
+                    write = write_sheet if kind == "image" else write_movie
+                    with self._outputs.open(path) as file:
+                        write(file, video, self.output(video), self._spec.frames)
+
+    @contextmanager
+    def _claim(self, video: Path) -> Iterator[Path]:
+        """Keep other runs off this video, and give an empty folder to work in."""
+        scratch = self.notes.folder / f"{self.notes.key(self.output(video))}{PARTIAL_SUFFIX}"
+        with FileLock(lock := scratch.with_suffix(".lock")):
+            shutil.rmtree(scratch, ignore_errors=True)  # a killed run's
+            try:
+                scratch.mkdir()
+                yield scratch
+            except OSError as error:
+                error.filename = error.filename or str(self.output(video))
+                raise
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+                lock.unlink(missing_ok=True)
 
     def _path(self, video: Path, suffix: str) -> Path:
         return self.out / f"{self.names[video]}{suffix}"
 
-    def _note(self, video: Path) -> Path:
-        digest = hashlib.blake2b(os.fsencode(self.output(video).relative_to(self.out)), digest_size=16)
-        return self.out / NOTES / f"{digest.hexdigest()}.json"
+    def _spec_for(self, size: Size) -> FlowSpec:
+        return dataclasses.replace(self._spec, bound=usual_bound(size)) if self._fit_bound else self._spec
 
-    def _origin(self, video: Path) -> dict[str, Any]:
-        try:
-            status = video.stat()
-        except OSError as error:
-            raise StairError(f"{video} cannot be read: {error.strerror}.") from None
-        made = {"version": VERSION, "format": self.format, **stream_fields(self.spec)}
+    def _made(self, size: Size) -> dict[str, Any]:
+        made = {"version": VERSION, "format": self.kind, **stream_fields(self._spec_for(size))}
         del made["method"]  # a name for the settings
-        return {"video": str(video), "state": [status.st_size, status.st_mtime_ns], "made": made}
+        return made
 
-    def _has_flow(self, video: Path) -> bool:
+    def _current_note(self, video: Path) -> Note | None:
+        """None if the flow is yet to be made, and whatever has its place may be replaced."""
         output = self.output(video)
-        if not output.exists():
-            return False
-        way_out = "Remove it, or choose another --out."
-        try:
-            noted = json.loads(self._note(video).read_bytes())
-            source, state, made = noted["video"], noted["state"], noted["made"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise StairError(f"{output} exists, and `stair flow` did not make it there. {way_out}") from None
-        origin = self._origin(video)
-        if made != origin["made"]:
-            raise StairError(f"{output} was made with another method, format or setting. {way_out}")
-        if state != origin["state"] and source != origin["video"]:
-            raise StairError(f"{output} is the flow of {source}, not of {video}. {way_out}")
-        return bool(state == origin["state"])
+        if not os.path.lexists(output):
+            return None
+        if not (note := self.notes.get(output)) or not output.exists():
+            raise StairError(f"{output} exists, and `stair flow` did not make it there. {WAY_OUT}")
+        if note.made != self._made(note.size):
+            raise StairError(f"{output} was made with another method, format or setting. {WAY_OUT}")
+        with _reading(video):
+            if note.is_format_1:
+                if note.state == (video.stat().st_size, video.stat().st_mtime_ns):
+                    return note
+            elif note.state == file_state(video) or note.content == content_id(video):
+                return note
+        if note.video != str(video):
+            raise StairError(f"{output} is the flow of {note.video}, not of {video}. {WAY_OUT}")
+        self._check_untouched(output, note)
+        return None
 
-    def _missing_previews(self, video: Path) -> list[str]:
-        return [kind for kind in self.previews if not self._path(video, PREVIEWS[kind]).exists()]
+    def _check_untouched(self, output: Path, note: Note) -> None:
+        files, patterns = _files(output), FORMATS[self.kind].names
+        ours = {output, *(output / name.format(index) for name in patterns for index in range(len(files)))}
+        theirs = [path for path, status in files.items() if path not in ours or status.st_mtime_ns > note.written]
+        if theirs or note.bytes not in (None, sum(status.st_size for status in files.values())):
+            raise StairError(
+                f"{note.video} has changed, but its flow cannot be replaced: {min(theirs, default=output)} is not as "
+                "`stair flow` wrote it. Move it, or choose another --out."
+            )
 
-    def _write_flow(self, video: Path, gpu: int | None) -> None:
-        from stair_core.video import read_frames
+    def _write_flow(self, video: Path, scratch: Path, gpu: int | None) -> None:
+        from stair_core.video import peek_size, read_frames
 
-        origin, output = self._origin(video), self.output(video)
-        scratch = self._note(video).with_suffix(PARTIAL_SUFFIX)
-        shutil.rmtree(scratch, ignore_errors=True)  # a killed run's
-        scratch.mkdir()
-        try:
-            with closing(read_frames(video, self.spec.frames)) as frames:
-                FORMATS[self.format].write(scratch / "new", self._reporting(video, frames), self.spec, gpu)
-            if output.exists():  # from before the video changed
-                output.rename(scratch / "old")
-            if self._note(video).exists():
-                for suffix in PREVIEWS.values():
-                    self._path(video, suffix).unlink(missing_ok=True)
-            # The note goes first, so that no moment has an output without one.
-            write_file(self._note(video), json.dumps(origin).encode())
-            output.parent.mkdir(parents=True, exist_ok=True)
-            (scratch / "new").rename(output)
-        except OSError as error:
-            error.filename = error.filename or str(output)
-            raise
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        output, new = self.output(video), scratch / "new"
+        with _reading(video):
+            state, content = file_state(video), content_id(video)
+        with closing(read_frames(video, self._spec.frames)) as decoded:
+            size, frames = peek_size(self._reporting(video, decoded))
+            clipped = FORMATS[self.kind].write(new, frames, size, self._spec_for(size), gpu)
+        statuses = _files(new).values()
+        total, written = sum(status.st_size for status in statuses), max(status.st_mtime_ns for status in statuses)
+        self._current_note(video)  # again, for what has appeared meanwhile
+        if output.exists():  # from before the video changed
+            output.rename(scratch / "old")
+        for suffix in PREVIEWS.values():
+            if self._outputs.wrote(preview := self._path(video, suffix)):
+                preview.unlink()
+        # The note goes first, so that no moment has an output without one.
+        key = self.notes.key(output)
+        self.notes.add(Note(str(video), state, self._made(size), key, content, size, clipped, total, written))
+        new.rename(output)
 
     def _reporting(self, video: Path, frames: Iterator[Pixels]) -> Iterator[Pixels]:
         from stair_core.video import probe
@@ -153,7 +186,19 @@ class Export:
         for index, frame in enumerate(frames):
             if index == PROGRESS_FRAMES:
                 info = probe(video)
-                expected = (info.seconds or 0) * min(info.fps, self.spec.frames.max_fps or info.fps)
+                expected = (info.seconds or 0) * self._spec.frames.rate(info.fps)
             if expected:
                 report_progress(index / expected)
             yield frame
+
+
+def _files(output: Path) -> dict[Path, os.stat_result]:
+    return {path: path.lstat() for path in (output.iterdir() if output.is_dir() else [output])}
+
+
+@contextmanager
+def _reading(video: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StairError(f"{video} cannot be read: {error.strerror}.") from None

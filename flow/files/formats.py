@@ -1,130 +1,89 @@
-"""One video's flow on disk: a pack, denseflow's folder of JPEG files, or a folder of Middlebury's .flo files."""
+"""Writing one video's flow: a pack, denseflow's folder of JPEG files, or a folder of Middlebury's .flo files."""
 
-import dataclasses
-import itertools
+import os
+import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import simplejpeg
+from numpy.typing import NDArray
 
 from flow import codec
-from flow.geometry import Field
 from flow.spec import FlowSpec, at_least_two
-from stair_core.errors import StairError
-from stair_core.pack import Pack, write_pack
-from stair_core.streams import Pixels, stream_fields
+from stair_core.pack import write_pack
+from stair_core.streams import Pixels, Size, stream_fields
 
-DENSEFLOW_NAMES = ("flow_x_{:05d}.jpg", "flow_y_{:05d}.jpg")
-FLO_NAME = "flow_{:05d}.flo"
 FLO_HEADER = struct.Struct("<4sii")  # magic, width, height
 FLO_MAGIC = b"PIEH"
-FLO_UNKNOWN = 1e9
+BOUND_COMMENT = re.compile(rb"\xff\xfe..bound=([\d.e+]+);", re.DOTALL)  # a JPEG comment, which readers pass over
 
 
-def _write_pack(path: Path, frames: Iterator[Pixels], spec: FlowSpec, gpu: int | None) -> None:
-    from stair_core.video import peek_size
-
-    size, frames = peek_size(frames)
-    write_pack(path, spec.encode(frames, gpu), {"stream": spec.name, "spec": stream_fields(spec), "size": size})
-
-
-def _write_denseflow(path: Path, frames: Iterator[Pixels], spec: FlowSpec, gpu: int | None) -> None:
-    from flow.fields import map_fields
-
-    def encode(levels: Pixels) -> list[bytes]:
-        return [codec.encode_grey(plane, spec.quality) for plane in levels]
-
-    def quantise(part: Any) -> Any:
-        return np.rint(part * np.float32(127.5 / spec.bound) + np.float32(127.5)).clip(0, 255).astype(np.uint8)
-
-    path.mkdir()
-    for index, images in enumerate(map_fields(at_least_two(frames), spec.settings, gpu, quantise, encode)):
-        for name, image in zip(DENSEFLOW_NAMES, images, strict=True):
-            (path / name.format(index)).write_bytes(image)
-
-
-def _write_flo(path: Path, frames: Iterator[Pixels], spec: FlowSpec, gpu: int | None) -> None:
-    from flow.fields import stream
-
-    path.mkdir()
-    for index, field in enumerate(stream(at_least_two(frames), spec.settings, gpu)):
-        header = FLO_HEADER.pack(FLO_MAGIC, field.shape[1], field.shape[0])
-        (path / FLO_NAME.format(index)).write_bytes(header + field.astype("<f4", copy=False).tobytes())
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Format:
-    write: Callable[[Path, Iterator[Pixels], FlowSpec, int | None], None]
-    suffix: str = ""  # none for a folder
+    levels: Callable[[Any, float], Any] | None  # from fields and their bound to uint8, on the device
+    encode: Callable[[NDArray[Any], FlowSpec], list[bytes]]  # a field (2, H, W) as one record or as its files
+    names: tuple[str, ...] = ()  # of those files, in a folder
+    suffix: str = ""
     quality: int = FlowSpec.quality
+
+    def write(self, path: Path, frames: Iterator[Pixels], size: Size, spec: FlowSpec, gpu: int | None) -> float:
+        """Write the flow and flush it to disk. Returns the share of its vectors that reach the bound."""
+        from flow.fields import map_fields
+
+        shares = []
+
+        def on_device(part: Any) -> Any:
+            return self.levels(part, spec.bound) if self.levels else part
+
+        def on_host(field: NDArray[Any]) -> list[bytes]:
+            if self.levels:
+                shares.append(np.count_nonzero(((field <= 1) | (field == 255)).any(axis=0)) / field[0].size)
+            return self.encode(field, spec)
+
+        encoded = map_fields(at_least_two(frames), spec.settings, gpu, on_device, on_host)
+        if self.names:
+            self._write_folder(path, encoded)
+        else:
+            meta = {"stream": spec.name, "spec": stream_fields(spec), "size": size}
+            write_pack(path, (record for (record,) in encoded), meta)
+        return float(sum(shares) / max(len(shares), 1))
+
+    def _write_folder(self, folder: Path, encoded: Iterable[list[bytes]]) -> None:
+        folder.mkdir()
+        for index, files in enumerate(encoded):
+            for name, content in zip(self.names, files, strict=True):
+                (folder / name.format(index)).write_bytes(content)
+        # Only now, when the system can write many at once.
+        for path in (*folder.iterdir(), folder):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _denseflow_levels(part: Any, bound: float) -> Any:
+    return np.rint(part * np.float32(127.5 / bound) + np.float32(127.5)).clip(0, 255).astype(np.uint8)
+
+
+def _denseflow_images(levels: Pixels, spec: FlowSpec) -> list[bytes]:
+    """Each image names its bound, so that the folder holds nothing that other toolkits would trip over."""
+    text = f"bound={spec.bound};".encode()
+    comment = b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text
+    images = (codec.encode_grey(plane, spec.quality) for plane in levels)
+    return [image[:20] + comment + image[20:] for image in images]  # after the JFIF header, which must come first
+
+
+def _flo_file(field: NDArray[np.float32], spec: FlowSpec) -> list[bytes]:
+    _, height, width = field.shape
+    return [FLO_HEADER.pack(FLO_MAGIC, width, height) + np.dstack(list(field)).astype("<f4", copy=False).tobytes()]
 
 
 FORMATS = {
-    "pack": Format(_write_pack, suffix=".pack"),
-    "denseflow": Format(_write_denseflow, quality=95),
-    "flo": Format(_write_flo),
+    "pack": Format(codec.quantise, lambda levels, spec: [codec.encode(levels, spec.quality)], suffix=".pack"),
+    "denseflow": Format(_denseflow_levels, _denseflow_images, ("flow_x_{:05d}.jpg", "flow_y_{:05d}.jpg"), quality=95),
+    "flo": Format(None, _flo_file, ("flow_{:05d}.flo",)),
 }
-
-
-def count(path: Path) -> int:
-    """The number of fields in what `read` takes."""
-    if path.is_file() and path.suffix != ".flo":
-        with Pack(path) as pack:
-            return len(pack)
-    return len(_files(path))
-
-
-def read(path: str | Path, bound: float = FlowSpec.bound, step: int = 1) -> Iterator[Field]:
-    """Every `step`-th field of a pack, a folder in either layout, or one .flo file. Unknown flow is NaN.
-
-    `bound` is for denseflow's layout, which alone does not record it.
-    """
-    path = Path(path)
-    if path.is_file() and path.suffix != ".flo":
-        return _read_pack(path, step)
-    files = _files(path)[::step]
-    return (_read_flo(names[0]) if len(names) == 1 else _read_denseflow(names, bound) for names in files)
-
-
-def _files(path: Path) -> list[list[Path]]:
-    """For each field, its file or its two."""
-    if path.is_file():
-        return [[path]]
-    for patterns in (DENSEFLOW_NAMES, (FLO_NAME,)):
-        numbered = ([path / pattern.format(index) for pattern in patterns] for index in itertools.count())
-        if files := list(itertools.takewhile(lambda names: names[0].exists(), numbered)):
-            return files
-    raise StairError(f"{path} holds no flow. Name a .pack or .flo file, or one video's folder from `stair flow`.")
-
-
-def _read_pack(path: Path, step: int) -> Iterator[Field]:
-    with Pack(path) as pack:
-        match pack.meta:
-            case {"stream": FlowSpec.name, "spec": {"bound": int(bound) | float(bound)}}:
-                for index in range(0, len(pack), step):
-                    try:
-                        yield np.stack(list(codec.dequantise(codec.decode(pack[index]), bound)), axis=-1)
-                    except ValueError as error:
-                        raise pack.damaged(f"record {index} does not decode ({error})") from None
-            case _:
-                raise StairError(f"{path} is a pack, but not of flow. `stair flow` makes one.")
-
-
-def _read_denseflow(names: list[Path], bound: float) -> Field:
-    try:
-        levels = np.dstack([simplejpeg.decode_jpeg(name.read_bytes(), "GRAY") for name in names])
-    except ValueError as error:
-        raise StairError(f"{names[0]} or its y image is damaged ({error}). Compute this video's flow again.") from None
-    return (levels.astype(np.float32) - np.float32(127.5)) * np.float32(bound / 127.5)
-
-
-def _read_flo(path: Path) -> Field:
-    data = path.read_bytes()
-    magic, width, height = FLO_HEADER.unpack_from(data.ljust(FLO_HEADER.size))
-    if magic != FLO_MAGIC or min(width, height) < 1 or len(data) != FLO_HEADER.size + 8 * width * height:
-        raise StairError(f"{path} is not a whole .flo file. Make or copy it again.")
-    field = np.frombuffer(data, "<f4", offset=FLO_HEADER.size).reshape(height, width, 2)
-    return np.where(np.abs(field) < FLO_UNKNOWN, field, np.float32("nan"))

@@ -3,16 +3,15 @@
 import itertools
 from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 
 from flow.colours import colour, common_scale, wheel
-from flow.files import formats
+from flow.files.stored import open_flow, read
 from flow.geometry import Field
-from flow.spec import FlowSpec
-from stair_core.files import write_file
-from stair_core.streams import Pixels
+from stair_core.streams import FrameSpec, Pixels
 from stair_core.video import probe, read_frames, write_video
 
 STILLS = 5
@@ -20,28 +19,33 @@ SCALE_SAMPLES = 16
 TALLEST, SHORTEST = 480, 160  # a panel's height
 
 
-def write_sheet(path: Path, video: Path, stored: Path, spec: FlowSpec) -> None:
+def write_sheet(file: BinaryIO, video: Path, stored: Path, spec: FrameSpec) -> None:
     """Evenly spaced frames above their flow, as a PNG file."""
-    step = max(formats.count(stored) // STILLS, 1)
-    fields = list(itertools.islice(formats.read(stored, spec.bound, step), STILLS))
+    step = _step(stored, STILLS)
+    fields = list(itertools.islice(read(stored, step=step), STILLS))
     scale = common_scale(fields)
-    with closing(read_frames(video, spec.frames)) as frames:
+    with closing(read_frames(video, spec)) as frames:
         pairs = zip(fields, itertools.islice(frames, 0, None, step), strict=False)
         stills = [_panels(frame, field, scale) for field, frame in pairs]
     sheet = np.hstack([np.vstack(panels) for panels in stills])
     sheet = np.hstack([sheet, _legend(len(sheet), scale)])
-    write_file(path, cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
+    file.write(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
 
 
-def write_movie(path: Path, video: Path, stored: Path, spec: FlowSpec) -> None:
-    scale = common_scale(formats.read(stored, spec.bound, max(formats.count(stored) // SCALE_SAMPLES, 1)))
-    with closing(read_frames(video, spec.frames)) as frames:
-        pairs = zip(formats.read(stored, spec.bound), frames, strict=False)
+def write_movie(file: BinaryIO, video: Path, stored: Path, spec: FrameSpec) -> None:
+    scale = common_scale(read(stored, step=_step(stored, SCALE_SAMPLES)))
+    with closing(read_frames(video, spec)) as frames:
+        pairs = zip(read(stored), frames, strict=False)
         pictures = (np.hstack(_panels(frame, field, scale)) for field, frame in pairs)
         first = next(pictures)
         legend = _legend(len(first), scale)
         with_legend = (np.hstack([picture, legend]) for picture in itertools.chain([first], pictures))
-        write_video(path, with_legend, min(probe(video).fps, spec.frames.max_fps or np.inf))
+        write_video(file, with_legend, spec.rate(probe(video).fps))
+
+
+def _step(stored: Path, samples: int) -> int:
+    with closing(open_flow(stored)) as fields:
+        return max(fields.count // samples, 1)
 
 
 def _panels(frame: Pixels, field: Field, scale: float) -> list[Pixels]:

@@ -40,6 +40,10 @@ BAR = "{l_bar}{bar}| {n:.0f}/{total} videos [{elapsed}, {remaining} left]"
 _worker = threading.local()  # in a worker: its pipe, its cores, when it next looks, and its video's progress
 
 
+class MachineError(StairError):
+    """A fault that is not one video's, and so stops all work."""
+
+
 class Stopped(BaseException):
     """Unwinds work whose result is no longer wanted."""
 
@@ -75,7 +79,7 @@ def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: s
                     continue
                 video, parts[pipe] = running.pop(pipe), 0.0
                 idle.append(pipe)
-                if isinstance(outcome, StairError):
+                if isinstance(outcome, StairError) and not isinstance(outcome, MachineError):
                     failures[video] = str(outcome)
                     bar.write(f"skipped: {outcome}", file=sys.stderr)
                 elif outcome:
@@ -141,15 +145,16 @@ def teams_for(workers: int, resources: Resources) -> list[int | None]:
 @contextmanager
 def _workers(work: Work, count: int, resources: Resources) -> Iterator[list[Any]]:
     """Start the workers and give their pipes; then stop them."""
-    gpus, teams = teams_for(count, resources), []
+    gpus = teams_for(count, resources)
+    teams: list[Any] = []  # processes, or a lone team's threads
     ours, theirs = zip(*(multiprocessing.Pipe() for _ in range(count)), strict=True)
     try:
         for index, gpu in enumerate(gpus):
             pipes = theirs[index :: len(gpus)]
             if len(gpus) == 1:
-                teams += _start_threads(work, pipes, gpu, daemon=True)
+                teams += _start_threads(work, pipes, gpu)
             else:
-                teams.append(start_process(_start_threads, work, pipes, gpu, False))
+                teams.append(start_process(_be_team, work, pipes, gpu))
                 for pipe in pipes:
                     pipe.close()
         yield list(reversed(ours))
@@ -168,14 +173,19 @@ def _receive(pipe: Any, running: dict[Any, Video]) -> float | Exception | None:
         return pipe.recv()
     except (EOFError, ConnectionError):
         names = ", ".join(str(running[other]) for other in wait(list(running), LOOK_SECONDS))
-        raise StairError(
+        raise MachineError(
             f"a worker process died while on {names}. Finished videos are kept: run the command again, with fewer "
             "--workers if memory ran out."
         ) from None
 
 
-def _start_threads(work: Work, pipes: Sequence[Connection], gpu: int | None, daemon: bool) -> Any:
-    threads = [threading.Thread(target=_serve, args=(work, pipe, gpu), daemon=daemon) for pipe in pipes]
+def _be_team(work: Work, pipes: Sequence[Connection], gpu: int | None) -> None:
+    for thread in _start_threads(work, pipes, gpu):
+        thread.join()
+
+
+def _start_threads(work: Work, pipes: Sequence[Connection], gpu: int | None) -> list[threading.Thread]:
+    threads = [threading.Thread(target=_serve, args=(work, pipe, gpu), daemon=True) for pipe in pipes]
     for thread in threads:
         thread.start()
     return threads
@@ -201,5 +211,5 @@ def _attempt(work: Work, video: Hashable, gpu: int | None) -> Exception | None:
         return MemoryError(str(error))
     except Exception as error:
         cause = f"{video} failed with {error!r}."
-        return StairError(f"{cause} Please report this.") if gpu is None else OSError(f"GPU {gpu}: {cause}")
+        return StairError(f"{cause} Please report this.") if gpu is None else MachineError(f"GPU {gpu}: {cause}")
     return None

@@ -5,7 +5,7 @@ import struct
 import av
 import numpy as np
 from av.sidedata.sidedata import Type
-from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from stair_core.streams import FrameSpec, Pixels
@@ -52,6 +52,7 @@ class Converter:
         height, self._rows = _around(self.size[0], box.top, box.bottom)
         width, self._columns = _around(self.size[1], box.left, box.right)
         self._height, self._width = (height, width)[::order]
+        self._as_stored = box == WHOLE and not (self._transpose or self._flip_rows or self._flip_columns)
         self._reformatter = VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
@@ -74,6 +75,16 @@ class Converter:
             turned = cv2.flip(turned, 0) if self._flip_rows else turned
             pixels = cv2.flip(turned, 1) if self._flip_columns else turned
         return np.ascontiguousarray(pixels[self._rows, self._columns], np.uint8)
+
+    def for_writing(self, frame: av.VideoFrame) -> av.VideoFrame | Pixels:
+        """The picture for `write_video`. An ordinary one stays in YUV, which saves two conversions."""
+        ordinary = frame.format.name == "yuv420p" and frame.color_range != ColorRange.JPEG
+        if not (self._as_stored and ordinary) or frame.color_trc in (PQ, HLG):
+            return self(frame)
+        width, height = (side + side % 2 for side in (self._width, self._height))
+        scaled = self._reformatter.reformat(frame, width, height, interpolation=Interpolation.AREA, threads=1)
+        scaled.colorspace = _assumed_matrix(frame, False) or frame.colorspace
+        return scaled
 
 
 def _around(length: int, start: float, end: float) -> tuple[int, slice]:

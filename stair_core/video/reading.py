@@ -159,12 +159,17 @@ def scale_frames(frames: Iterable[Pixels], spec: FrameSpec) -> Iterator[Pixels]:
     first = list(itertools.islice(rest, BAR_SAMPLES if spec.crop_bars else 1))
     if not first:
         raise VideoError("a video needs at least one frame, and none was given")
-    look = Converter(first[0], FrameSpec(min(first[0].height, first[0].width, BAR_SIDE)))
-    convert = Converter(first[0], spec, box=find_picture(map(look, first)) if spec.crop_bars else WHOLE)
+    yield from map(live_converter(first, spec), itertools.chain(first, rest))
+
+
+def live_converter(first: Sequence[av.VideoFrame], spec: FrameSpec, pixel_aspect: float = 1.0) -> Converter:
+    """For a video of which only the `first` frames exist yet."""
+    look = Converter(first[0], FrameSpec(min(first[0].height, first[0].width, BAR_SIDE)), pixel_aspect)
+    convert = Converter(first[0], spec, pixel_aspect, find_picture(map(look, first)) if spec.crop_bars else WHOLE)
     if max(convert.size) > MAX_SIDE:
         size = f"{first[0].width}x{first[0].height}"
         raise VideoError(f"frames of {size} would be over the limit of {MAX_SIDE} pixels a side")
-    yield from map(convert, itertools.chain(first, rest))
+    return convert
 
 
 def _as_frame(pixels: Pixels) -> av.VideoFrame:

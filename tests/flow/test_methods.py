@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import flow
 from benchmarks.flow_scenes import Scene, endpoint_error, render
 from flow import fields
-from flow.settings import changed
 from stair_core.errors import UsageError
+from stair_core.settings import changed
 
 every_method = pytest.mark.parametrize("method", flow.METHODS)
 
@@ -143,10 +143,31 @@ def test_every_setting_has_an_effect(method):
 
 def test_settings_from_text():
     expected = flow.TVL1(lambda_=0.5, warps=7, median=False, epsilon=0.001)
-    assert changed(flow.TVL1(), ["lambda=.5", "warps=7", "median=False", "epsilon=1e-3"]) == expected
+    texts = {"lambda": ".5", "warps": "7", "median": "False", "epsilon": "1e-3"}
+    assert changed(flow.TVL1(), texts, "tvl1") == expected
 
 
-@pytest.mark.parametrize("change", ["scale=1", "scale=nan", "warps=1.5", "warps=0", "warps", "median=maybe", "alpha=1"])
+@pytest.mark.parametrize(
+    "change", ["scale=1", "scale=nan", "warps=1.5", "warps=0", "warps=", "median=maybe", "alpha=1"]
+)
 def test_wrong_settings_are_named(change):
     with pytest.raises(UsageError, match=change.partition("=")[0]):
-        changed(flow.TVL1(), [change])
+        changed(flow.TVL1(), dict([change.split("=")]), "tvl1")
+
+
+def test_the_default_method_is_right_under_a_change_of_exposure():
+    frames, truth = render(Scene((96, 128), shift=3), 0)
+    darker = [frames[0], np.rint(0.9 * frames[1]).astype(np.uint8)]
+    assert endpoint_error(flow.compute(darker)[0], truth) < 0.15
+
+
+@pytest.mark.parametrize("function", [flow.compute, flow.stream])
+def test_a_single_picture_is_not_taken_for_grey_frames(function):
+    with pytest.raises(UsageError, match="single picture"):
+        function(np.zeros((48, 64, 3), np.uint8))
+
+
+def test_a_stack_is_resized_field_by_field():
+    stack = np.arange(1, 7, dtype=np.float32).reshape(3, 1, 1, 2) * np.ones((10, 20, 1), np.float32)
+    expected = np.broadcast_to(stack[:, :1, :1] * [2, 0.5], (3, 5, 40, 2))
+    np.testing.assert_allclose(flow.resize(stack, 5, 40), expected, rtol=1e-6)

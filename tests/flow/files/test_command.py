@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,6 @@ import cv2
 import numpy as np
 import psutil
 import pytest
-from click.testing import CliRunner
 
 import flow
 from benchmarks.flow_scenes import texture
@@ -18,32 +18,10 @@ from flow.files.export import name_videos
 from flow.files.formats import FORMATS
 from stair.commands import flow as command
 from stair_core.errors import StairError, UsageError
+from stair_core.pack import Pack
 from stair_core.streams import FrameSpec
 from stair_core.video import read_frames, write_video
-
-MOTION = (2, -1)
-
-
-def pan(path, frames=5):
-    """64x48, moving by MOTION."""
-    picture = texture(np.random.default_rng(0), (48 + frames, 64 + 2 * frames)).clip(0, 255).astype(np.uint8)
-    windows = (picture[t : t + 48, 2 * (frames - t) :][:, :64] for t in range(frames))
-    write_video(path, (np.dstack([window] * 3) for window in windows), 30)
-    return path
-
-
-def stair_flow(*args):
-    return CliRunner().invoke(command.flow, [*map(str, args), "--gpus", "none"], catch_exceptions=False).stdout
-
-
-def contents(out):
-    files = (path for path in out.rglob("*") if path.is_file() and path.parent.name != ".stair-flow")
-    return {str(path.relative_to(out)): path.read_bytes() for path in files}
-
-
-def assert_motion(fields, count, motion=MOTION, size=(48, 64)):
-    assert np.shape(fields) == (count, *size, 2)
-    np.testing.assert_allclose(np.median(fields, axis=(1, 2)), [motion] * count, atol=0.12)
+from tests.flow.files.pans import MOTION, assert_motion, contents, pan, stair_flow
 
 
 def test_the_command_offers_every_format():
@@ -55,8 +33,8 @@ def test_each_format_reads_back(tmp_path, kind, name):
     pan(tmp_path / "in/class/a.mp4")
     pan(tmp_path / "in/still/a.mp4", frames=1)
     stair_flow(tmp_path / "in", "--out", tmp_path / "out", "--format", kind, "--bound", 8)
-    assert_motion(list(flow.read(tmp_path / "out/class" / name, bound=8)), 4)
-    assert_motion(list(flow.read(tmp_path / "out/still" / name, bound=8)), 1, (0, 0))
+    assert_motion(list(flow.read(tmp_path / "out/class" / name)), 4)
+    assert_motion(list(flow.read(tmp_path / "out/still" / name)), 1, (0, 0))
 
 
 def test_opencv_alone_reads_denseflows_layout(tmp_path):
@@ -73,16 +51,17 @@ def test_flo_files_hold_exactly_what_compute_gives(tmp_path):
         video, "--out", tmp_path / "out", "--format", "flo", "--set", "warps=2", "--short-side", 96, "--max-fps", 15
     )
     fields = [cv2.readOpticalFlow(str(path)) for path in sorted((tmp_path / "out/a").iterdir())]
-    np.testing.assert_array_equal(fields, flow.compute(read_frames(video, FrameSpec(96, 15)), flow.TVL1(warps=2)))
+    np.testing.assert_array_equal(fields, flow.compute(read_frames(video, FrameSpec(96, 15)), flow.Brox(warps=2)))
     assert_motion(fields, 2, (8, -4), (96, 128))
 
 
 def test_previews_can_be_added_later(tmp_path):
     pan(tmp_path / "a.mp4", frames=12)
-    stair_flow(tmp_path, "--out", tmp_path / "out")
+    arguments = (tmp_path, "--out", tmp_path / "out", "--method", "tvl1")
+    stair_flow(*arguments)
     stored = (tmp_path / "out/a.pack").stat()
     for _ in range(2):  # the second run must not take the preview for a video
-        stair_flow(tmp_path, "--out", tmp_path / "out", "--preview", "image", "--preview", "video")
+        stair_flow(*arguments, "--preview", "image", "--preview", "video")
     assert set(contents(tmp_path / "out")) == {"a.pack", "a.flow.png", "a.flow.mp4"}
     assert (tmp_path / "out/a.pack").stat().st_ino == stored.st_ino
     expected = flow.colour(np.array([[MOTION]], np.float32), 2.4)[0, 0]
@@ -110,7 +89,7 @@ def test_nothing_else_is_overwritten_or_taken_for_done(tmp_path):
     (out / "a/mine.txt").write_text("mine")
     before = contents(out)
     for arguments, message in [
-        ((video, "--method", "brox"), "another method"),
+        ((video, "--method", "tvl1"), "another method"),
         ((video, "--bound", 5), "another method"),
         ((pan(tmp_path / "other/a.mp4", frames=3),), "is the flow of"),
         ((video, "--format", "flo"), "did not make it"),
@@ -135,6 +114,34 @@ def test_wrong_options_write_nothing(tmp_path, option):
     with pytest.raises(UsageError):
         stair_flow(pan(tmp_path / "a.mp4"), "--out", tmp_path / "out", *option)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_setting_of_tvl1_alone_selects_it(tmp_path):
+    stair_flow(pan(tmp_path / "a.mp4"), "--out", tmp_path / "out", "--set", "flatten=0.8")
+    with Pack(tmp_path / "out/a.pack") as pack:
+        assert pack.meta["spec"]["settings"]["flatten"] == 0.8
+
+
+@pytest.mark.parametrize(("kind", "name"), [("pack", "a.pack"), ("denseflow", "a")])
+def test_the_bound_grows_with_the_frame_and_clipping_is_told(tmp_path, kind, name):
+    scene = cv2.resize(texture(np.random.default_rng(0), (180, 260)).clip(0, 255).astype(np.uint8), (1040, 720))
+    write_video(tmp_path / "a.mp4", [np.dstack([scene[:, x : x + 960]] * 3) for x in (48, 0)], 30)
+    printed = stair_flow(tmp_path / "a.mp4", "--out", tmp_path / "fitted", "--format", kind)
+    assert "bound of 56 pixels." in printed
+    np.testing.assert_allclose(np.median(next(flow.read(tmp_path / "fitted" / name)), axis=(0, 1)), (48, 0), atol=0.5)
+    printed = stair_flow(tmp_path / "a.mp4", "--out", tmp_path / "low", "--format", kind, "--bound", 20)
+    assert int(re.search(r"(\d+)% in .*a.mp4", printed)[1]) > 90
+
+
+def test_a_folder_of_frames_is_a_video(tmp_path):
+    folder = tmp_path / "in/take.1"
+    folder.mkdir(parents=True)
+    for number, frame in enumerate(read_frames(pan(tmp_path / "a.mp4"), FrameSpec(None)), 8):
+        cv2.imwrite(str(folder / f"{number}.png"), frame)
+    for given in (folder, folder.parent):
+        stair_flow(given, "--out", tmp_path / "out")
+        assert set(contents(tmp_path / "out")) == {"take.1.pack"}
+    assert_motion(list(flow.read(tmp_path / "out/take.1.pack")), 4)
 
 
 def start(*args):

@@ -37,7 +37,11 @@ def test_each_gpu_gets_a_process_of_its_own(tmp_path):
 
 @pytest.mark.parametrize(
     ("error", "raised", "gpus"),
-    [(OSError(errno.ENOSPC, "full"), OSError, ()), (KeyError("bug"), OSError, (0,)), (MemoryError(), MemoryError, ())],
+    [
+        (OSError(errno.ENOSPC, "full"), OSError, ()),
+        (KeyError("bug"), pool.MachineError, (0,)),
+        (MemoryError(), MemoryError, ()),
+    ],
 )
 def test_faults_of_the_machine_stop_everything_and_leave_no_temporary_file(tmp_path, error, raised, gpus):
     writing = threading.Event()
