@@ -4,6 +4,7 @@ import math
 
 import chainer
 import numpy as np
+import pytest
 from hypothesis import assume
 from hypothesis import strategies as st
 
