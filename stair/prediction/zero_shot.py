@@ -11,7 +11,7 @@ import chainer
 import chainer.functions as F
 import numpy as np
 
-from stair.models.siglip import BIAS, SCALE, WEIGHTS, WIDTH, Features, ImageTower, TextTower, logits
+from stair.models.siglip import BIAS, SCALE, SIZE, WEIGHTS, WIDTH, Features, ImageTower, TextTower, logits
 from stair.results.class_names import STAIR_CLASSES
 from stair_core.cache.source import Source
 from stair_core.errors import UsageError
@@ -21,6 +21,7 @@ from stair_core.models.network import Network
 from stair_core.nn.check import check_gpu
 from stair_core.runs.archive import Arrays
 from stair_core.streams import FrameSpec, Stream
+from two_stream.views import RgbFrame
 
 # Chosen on 162 training videos of nine UCF101 classes. Of eight prompts this one was best, with 154 right from two
 # frames (143 from one, 152 from three); the bare name gave 144.
@@ -45,6 +46,8 @@ class ZeroShotNet(chainer.Chain):
 
 
 class ZeroShot(Classifier):
+    input, size = RgbFrame(FRAMES, 1, 1, mean=(127.5,) * 3, std=(127.5,) * 3), SIZE
+
     def __init__(self, classes: Sequence[str] | None = None) -> None:
         self.classes = STAIR_CLASSES if classes is None else tuple(classes)
         if isinstance(classes, str) or len(self.classes) < 2 or not all(isinstance(name, str) for name in self.classes):
