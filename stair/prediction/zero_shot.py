@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import chainer
@@ -110,16 +111,19 @@ def prompts(classes: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def text_features(texts: Sequence[str]) -> Features:
-    """(texts, 768). Each is computed once and kept: STAIR's hundred take longer than a video does."""
-    folder = user_cache_dir() / "zero-shot" / WEIGHTS.revision
-    paths = [folder / hashlib.sha256(text.encode()).hexdigest() for text in texts]
+def text_features(texts: Sequence[str], folder: Path | None = None) -> Features:
+    """(texts, 768). Each is computed once and kept: STAIR's hundred take longer than a video does.
+
+    `folder` holds the user's copy of SigLIP's files, if they are not to be downloaded.
+    """
+    kept = user_cache_dir() / "zero-shot" / WEIGHTS.revision
+    paths = [kept / hashlib.sha256(text.encode()).hexdigest() for text in texts]
     features = np.zeros((len(texts), WIDTH), np.float32)
     for row, path in zip(features, paths, strict=True):
         with suppress(OSError, ValueError):
             row[:] = np.fromfile(path, np.float32).reshape(WIDTH)
     if missing := list(np.flatnonzero(~np.isclose(np.linalg.norm(features, axis=1), 1))):
-        features[missing] = TextTower.pretrained().embed([texts[index] for index in missing])
+        features[missing] = TextTower.pretrained(folder).embed([texts[index] for index in missing])
         with suppress(OSError):  # a read-only cache only costs time
             for index in missing:
                 write_file(paths[index], features[index].tobytes())

@@ -30,7 +30,7 @@ def towers(monkeypatch, tmp_path):
     monkeypatch.setenv("STAIR_CACHE", str(tmp_path / "cache"))
     images, texts = Fake(), Fake()
     monkeypatch.setattr(ImageTower, "pretrained", lambda: images)
-    monkeypatch.setattr(TextTower, "pretrained", lambda: texts)
+    monkeypatch.setattr(TextTower, "pretrained", lambda folder: texts)
     return images, texts
 
 
