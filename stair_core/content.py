@@ -10,6 +10,8 @@ from stair_core.numbered import numbered_frames
 # pathlib would triple the time that a large dataset takes.
 # ruff: noqa: PTH116, PTH123, PTH208
 
+NO_CONTENT = "0" * 32
+
 END_BYTES = 1 << 14  # containers keep their header and their index at the ends
 # Many small parts, because uncompressed videos of one scene differ only in a few rows of each frame.
 PARTS, PART_BYTES = 48, 1 << 10
@@ -26,7 +28,9 @@ def content_id(video: str | Path) -> str:
         digest.update(repr([os.stat(frame).st_size for frame in frames]).encode())
         for frame in frames[:: len(frames) // SAMPLED_FRAMES + 1] + frames[-1:]:
             digest.update(content_id(frame).encode())
-    elif stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+    elif not status.st_size:  # a pipe too, which would make us wait for ever
+        return NO_CONTENT
+    else:
         digest.update(b"%d " % status.st_size)
         with open(video, "rb", buffering=0) as file:
             for offset, length in _parts(status.st_size):

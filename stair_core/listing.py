@@ -7,9 +7,12 @@ from pathlib import Path
 
 from stair_core.numbered import numbered_frames
 
-VIDEO_SUFFIXES = (
+FIRST_VIDEO_SUFFIXES = (  # those that version 0.1.0 knew
     *(".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".flv", ".m2ts", ".m2v", ".m4v", ".mkv", ".mov", ".mp4"),
     *(".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
+)
+VIDEO_SUFFIXES = (
+    *FIRST_VIDEO_SUFFIXES,
     *(".264", ".265", ".amv", ".apng", ".dav", ".f4v", ".gif", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2t"),
     *(".mj2", ".mjpeg", ".mjpg", ".mpe", ".mpv", ".nut", ".obu", ".ogm", ".rm", ".rmvb", ".tod", ".wtv"),
 )

@@ -1,4 +1,4 @@
-"""The pack container: numbered records in one file, with an index and checksums. docs/data.md has the layout."""
+"""The pack container: numbered records in one file, with an index and checksums. docs/formats.md has the layout."""
 
 import json
 import os
@@ -25,6 +25,10 @@ MAX_META_BYTES = 1 << 16
 
 class PackError(StairError):
     """A pack that cannot be written or read."""
+
+
+class DamagedPackError(PackError):
+    """A pack that no longer holds what was written."""
 
 
 @contextmanager
@@ -97,7 +101,7 @@ class Pack:
         return os.pread(self._file.fileno(), length, offset)
 
     def damaged(self, cause: str) -> PackError:
-        return PackError(f"{self.path} is damaged: {cause}. Delete it and run the command that made it again.")
+        return DamagedPackError(f"{self.path} is damaged: {cause}. Delete it and run the command that made it again.")
 
     def __len__(self) -> int:
         return self._count

@@ -2,17 +2,20 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from stair.commands.options import FOLDER, cache_option, dataset_options, group_option
+from stair.commands.options import FOLDER, cache_option, data_options
 from stair.commands.prepare import flow_option, full_size_streams
+
+if TYPE_CHECKING:
+    from stair.training.data import DataChoice
 
 
 @click.command()
 @click.argument("data", type=FOLDER)
-@dataset_options
-@group_option
+@data_options
 @flow_option
 @cache_option
 @click.option("--quick", is_flag=True, help="Decode only each video's first frame. Misses videos that are cut off.")
@@ -20,10 +23,7 @@ from stair.commands.prepare import flow_option, full_size_streams
 @click.option("--workers", type=click.IntRange(min=0), help="Decoding workers. [default: fitted to the cores]")
 @click.option("--print-splits", is_flag=True, help="Only print the numbers of the splits that there are.")
 def check(
-    data: Path,
-    lists: Path | None,
-    split: int,
-    group_pattern: str | None,
+    data: "DataChoice",
     method: str | None,
     cache: Path | None,
     quick: bool,
@@ -35,10 +35,10 @@ def check(
 
     The exit status is 1 if a video is missing or unreadable, a class is empty, or validation videos leak.
     """
-    from stair_core.datasets import available_splits, open_dataset
+    from stair_core.datasets import available_splits
 
-    if print_splits:
-        click.echo(" ".join(map(str, available_splits(data, lists))))
+    if print_splits and data.root:
+        click.echo(" ".join(map(str, available_splits(data.root, data.lists))))
         return
     from stair.analysis.check.estimate import describe_cost
     from stair.analysis.check.survey import survey_dataset
@@ -47,8 +47,9 @@ def check(
     from stair_core.parallel.devices import cpu_count
     from stair_core.text import printable
 
-    dataset, store = open_dataset(data, lists, split, group_pattern), Cache(cache)
-    dataset.refuse_inside(store.root, *filter(None, [figure]))
+    store = Cache(cache)
+    dataset = data.open(cache=store)
+    dataset.refuse_inside(*filter(None, [figure]))
     if figure:
         from stair.analysis.check.figure import draw_statistics
         from stair.figures.style import figure_format, save_figure
@@ -57,7 +58,7 @@ def check(
     cores = cpu_count() if workers is None else min(max(workers, 1), cpu_count())
     survey = survey_dataset(dataset, quick, cores)
     click.echo("\n".join(map(printable, describe(survey))))
-    click.echo("\n".join(map(printable, describe_cost(survey, full_size_streams(method), store, cores))))
+    click.echo("\n".join(map(printable, describe_cost(survey, full_size_streams(dataset, method), store, cores))))
     if figure:
         save_figure(draw_statistics(survey), figure)
     if not survey.sound:

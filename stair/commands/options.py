@@ -20,12 +20,6 @@ OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 cache_option = click.option("--cache", type=OUT_FOLDER, help="Folder for frames and flow. [default: the user's cache]")
 
-group_option = click.option(
-    "--group-pattern",
-    metavar="REGEX",
-    help="Finds the recording or person in a file's name, so that an automatic split keeps its clips together.",
-)
-
 
 def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts]
@@ -38,13 +32,6 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
 settings_option = click.option(
     "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_settings, help="Change a field of the recipe."
 )
-
-
-def dataset_options(command: Command) -> Command:
-    """Add `lists` and `split`."""
-    lists = click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
-    split = click.option("--split", type=click.IntRange(min=1), default=1, show_default=True, help="Which split.")
-    return lists(split(command))
 
 
 _DATA_OPTIONS: dict[str, dict[str, Any]] = {

@@ -1,4 +1,4 @@
-"""Datasets: STAIR Actions, UCF101 and HMDB51 by their lists, and class folders of videos or images."""
+"""Datasets: STAIR Actions, UCF101 and HMDB51 by their lists, users' own lists, and class folders."""
 
 from stair_core.datasets.dataset import Dataset, Video, locate
 from stair_core.datasets.images import ImageSource

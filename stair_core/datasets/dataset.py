@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from stair_core.cache.entries import VideoFile
 from stair_core.errors import UsageError
-
-Span = tuple[float, float]  # start and end, in a player's seconds
+from stair_core.streams import Span
 
 _SPAN = re.compile(r"(.*)#t=(\d+(?:\.\d+)?),(\d+(?:\.\d+)?)", re.DOTALL)  # as in W3C's Media Fragments
 
@@ -45,6 +45,12 @@ def locate(root: Path, video: str) -> tuple[Path, Span | None]:
     return root / file, span
 
 
+def video_file(root: Path, video: str, contents: Mapping[str, str] = {}) -> VideoFile:
+    """`locate`, as the cache takes it."""
+    file, span = parse_id(video)
+    return VideoFile(file if file.startswith("/") else f"{root}/{file}", span, contents.get(file, ""))
+
+
 @dataclass(frozen=True)
 class Dataset:
     name: str  # the layout: stair, ucf101, hmdb51, lists or folders
@@ -62,6 +68,8 @@ class Dataset:
     val_list: Path | None = None
     flow_dir: Path | None = None
     flow_bound: float | None = None
+    split_by_name: bool = False  # see `reopen_first_split`
+    generated: bool = False  # the demo's videos
 
     @property
     def videos(self) -> list[Video]:
@@ -70,6 +78,9 @@ class Dataset:
 
     def path(self, video: Video) -> Path:
         return self.root / video.file
+
+    def file(self, video: Video) -> VideoFile:
+        return video_file(self.root, video.id, self.contents)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,118 +1,88 @@
-"""Datasets without lists: one folder for each class, under train/ and val/ or split automatically."""
+"""Datasets without lists: one folder for each class, directly or under train/ and val/."""
 
-import re
-from collections.abc import Callable
+from collections import Counter
 from pathlib import Path
 
-from stair_core.datasets.dataset import Dataset, Video
-from stair_core.datasets.lists import UCF_GROUP
-from stair_core.datasets.splitting import VALIDATION_SHARE, choose_groups
-from stair_core.errors import StairError, UsageError
-from stair_core.listing import VIDEO_SUFFIXES, subfolders, walk
+from stair_core.datasets.dataset import Dataset, Video, fold, spellings
+from stair_core.datasets.groups import Grouper
+from stair_core.datasets.sides import best_named, side_of
+from stair_core.errors import StairError
+from stair_core.listing import IMAGE_SUFFIXES, subfolders, walk
 
-TRAIN_NAMES = ("train", "training")
-VAL_NAMES = ("val", "valid", "validation", "test")  # in order of preference
 LAYOUTS = (
-    "Expected one folder for each class, directly or under train/ and val/; or the lists of STAIR Actions, UCF101 "
-    "or HMDB51, in this folder or in --lists."
+    "Expected one folder for each class, directly or under train/ and val/; lists given as --train-list and "
+    "--val-list; or the lists of STAIR Actions, UCF101 or HMDB51, in this folder or in --lists."
 )
 
 
-def read_folders(root: Path, suffixes: tuple[str, ...], group_pattern: str | None, whole: bool) -> Dataset:
+def read_folders(root: Path, suffixes: tuple[str, ...], group: Grouper, exact_names: bool = False) -> Dataset:
+    """Without a folder for validation, all videos are on the training side."""
     train_folder, val_folder = _parts(root, suffixes)
-    classes = tuple(subfolders(root / train_folder))
-    group = _grouper(group_pattern)
+    names = subfolders(root / train_folder)
+    key = str if exact_names else fold
+    classes = tuple(names if exact_names else dict.fromkeys(spellings(names).values()))
+    labels = {key(name): label for label, name in enumerate(classes)}
+    passed_over: Counter[str] = Counter()
 
-    def read(part: str) -> list[Video]:
-        labels = {name: label for label, name in enumerate(classes)}
-        videos = []
-        for name in walk(root / part, suffixes):
+    def read(part: str) -> tuple[Video, ...]:
+        videos, stems = [], []
+        for name in walk(root / part, suffixes, passed_over):
             folder, _, below = name.partition("/")
             if not below:
                 raise StairError(f"{root / part / name} is in no class's folder. {LAYOUTS}")
-            if folder not in labels:
+            if key(folder) not in labels:
                 raise StairError(
                     f"{root / part / folder} is none of the classes in {train_folder}: {', '.join(classes)}"
                 )
+            stems.append(below.rpartition(".")[0] if below.lower().endswith(suffixes) else below)
             # With no group, only copies in another format belong together.
-            video = part + name
-            videos.append(Video(video, labels[folder], group(_stem(video, part)) or video.rpartition(".")[0]))
+            videos.append(Video(part + name, labels[key(folder)], group(stems[-1]) or f"{part}{folder}/{stems[-1]}"))
         if not videos:
+            wanted = "images" if suffixes == IMAGE_SUFFIXES else "videos"
             raise StairError(
-                f"{root / part} holds no {'videos' if suffixes == VIDEO_SUFFIXES else 'images'}. {LAYOUTS}"
+                " ".join(filter(None, [f"{root / part} holds no {wanted}.", _count(passed_over), LAYOUTS]))
             )
-        return videos
+        if part == train_folder:
+            group.require_match(stems, root)
+        return tuple(videos)
 
-    train = read(train_folder)
-    if group_pattern and not any(re.search(group_pattern, _stem(video.id, train_folder)) for video in train):
-        example = _stem(train[0].id, train_folder)
-        raise UsageError(f"--group-pattern {group_pattern!r} matches no file's name in {root}, such as {example!r}")
-    note = ""
-    if val_folder:
-        val = read(val_folder)
-    elif whole:
-        train, val = [], train
-    else:
-        grouped = {video.id for video in train if group(_stem(video.id, train_folder))}
-        chosen = choose_groups(train, VALIDATION_SHARE)
-        train, val = [v for v in train if v.group not in chosen], [v for v in train if v.group in chosen]
-        if not val:
-            raise StairError(
-                f"{root} cannot be split: no class has two recordings or people that can be parted. Add videos, make "
-                "train/ and val/ folders, or pass --group-pattern '.*' to treat every file as a recording of its own."
-            )
-        note = _describe(classes, train, val, grouped)
-    return Dataset("folders", "custom", 1, root, None, classes, tuple(train), tuple(val), note)
+    train, val = read(train_folder), read(val_folder) if val_folder else ()
+    return Dataset("folders", "custom", 1, root, None, classes, train, val, _count(passed_over))
 
 
-def _stem(video: str, part: str) -> str:
-    """The path below the class's folder, less its extension: in ".mp4", a pattern would find the person p4."""
-    return video.removeprefix(part).partition("/")[2].rpartition(".")[0]
+def _count(passed_over: Counter[str]) -> str:
+    counts = ", ".join(f"{count:,} {suffix or 'without extension'}" for suffix, count in passed_over.most_common())
+    return counts and f"Other files were passed over: {counts}."
 
 
 def _parts(root: Path, suffixes: tuple[str, ...]) -> tuple[str, str | None]:
     """The prefixes of the training and the validation ids: "" where the classes lie in the root itself."""
-    folders = {name.lower(): name for name in subfolders(root)}
-    train = next((folders[name] for name in TRAIN_NAMES if name in folders), None)
-    val = next((folders[name] for name in VAL_NAMES if name in folders), None)
-    if train and val:
-        return f"{train}/", f"{val}/"
-    # Beside other folders of videos, `train` is a class.
-    if train and not any(next(walk(root / name, suffixes), None) for name in folders.values() if name != train):
-        return f"{train}/", None
+    folders = subfolders(root)
+    rests = {name: named.rest for name in folders if (named := side_of(name))}
+    trains = [train for rest in set(rests.values()) for train in best_named(_with(rests, rest), "train")]
+    pairs = sorted((train, val) for train in trains for val in best_named(_with(rests, rests[train]), "val"))
+    pairs = [pair for pair in pairs if rests[pair[0]] == " "] or pairs
+    if len(pairs) > 1:
+        options = "; or ".join(f"{train}/ and {val}/" for train, val in pairs)
+        raise StairError(f"{root} can be split in several ways: {options}. Call the two that you mean train/ and val/.")
+    if pairs:
+        return f"{pairs[0][0]}/", f"{pairs[0][1]}/"
+    for train in sorted(trains):
+        others = [name for name in folders if name != train and next(walk(root / name, suffixes), None)]
+        if not others and subfolders(root / train):
+            return f"{train}/", None
+        # Beside other folders of videos, `train` is a class, unless they look like its counterparts.
+        if 0 < len(others) <= 2 and _classes(root / train, suffixes) & _classes(root / others[0], suffixes):
+            raise StairError(
+                f"{root / train} and {root / others[0]} may be two classes, or the two sides of a split. For a split, "
+                f"call them train/ and val/. For classes, give {train}/ another name."
+            )
     return "", None
 
 
-def _grouper(pattern: str | None) -> Callable[[str], str]:
-    """A function from a `_stem` to its recording or person, or "". Groups span the classes."""
-    try:
-        expression = re.compile(pattern) if pattern else None
-    except (re.error, OverflowError) as error:
-        raise UsageError(f"--group-pattern {pattern!r} is not a regular expression: {error}") from None
-
-    def group(path: str) -> str:
-        if expression and (match := expression.search(path)):
-            return " ".join(filter(None, match.groups())) or match[0]
-        if "/" in path:
-            return path.partition("/")[0]
-        return match[1] if (match := UCF_GROUP.search(path)) else ""
-
-    return group
+def _with(rests: dict[str, str], rest: str) -> list[str]:
+    return [name for name in rests if rests[name] == rest]
 
 
-def _describe(classes: tuple[str, ...], train: list[Video], val: list[Video], grouped: set[str]) -> str:
-    total = len(train) + len(val)
-    note = f"There is no val/ folder, so {len(val):,} of the {total:,} files were set aside for validation."
-    if grouped:
-        note += " Each recording or person stays on one side."
-        if groups := sorted({video.group for video in val if video.id in grouped}):
-            more = f" and {len(groups) - 5:,} more" if groups[5:] else ""
-            note += f" Validation has {', '.join(groups[:5])}{more}."
-    if single := total - len(grouped):
-        note += (
-            f" {single:,} files name no recording or person and were split one by one. If some share one, "
-            "the score will be too high: put those in a subfolder, or pass --group-pattern."
-        )
-    if absent := sorted({video.label for video in train} - {video.label for video in val}):
-        note += f" Too few recordings to validate: {', '.join(classes[label] for label in absent)}."
-    return note
+def _classes(folder: Path, suffixes: tuple[str, ...]) -> set[str]:
+    return {fold(name.partition("/")[0]) for name in walk(folder, suffixes) if "/" in name}

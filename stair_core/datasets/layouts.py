@@ -1,27 +1,40 @@
 """Telling a folder's layout, and opening it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from stair_core.content import content_id
 from stair_core.datasets import lists as readers
-from stair_core.datasets.dataset import Dataset, digest, entries
+from stair_core.datasets.dataset import Dataset, Video, digest, entries, video_file
+from stair_core.datasets.finding import Finder
 from stair_core.datasets.folders import read_folders
+from stair_core.datasets.groups import Grouper, join_groups
+from stair_core.datasets.own_lists import find_lists, read_own_lists
+from stair_core.datasets.splitting import split_off
 from stair_core.errors import StairError, UsageError
-from stair_core.listing import IMAGE_SUFFIXES, VIDEO_SUFFIXES, subfolders
+from stair_core.listing import FIRST_VIDEO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+Identify = Callable[[str], str]  # `content_id`, or something that remembers it
 
 
 class Layout(NamedTuple):
     name: str
-    folder: str  # that the official lists unpack into
     splits: Callable[[Path], list[int]]
     read: Callable[[Path, int], readers.Listed]
 
 
 LAYOUTS = (
-    Layout("stair", "STAIR-actions", readers.stair_splits, readers.read_stair),
-    Layout("ucf101", "ucfTrainTestlist", readers.ucf101_splits, readers.read_ucf101),
-    Layout("hmdb51", "testTrainMulti_7030_splits", readers.hmdb51_splits, readers.read_hmdb51),
+    Layout("stair", readers.stair_splits, readers.read_stair),
+    Layout("ucf101", readers.ucf101_splits, readers.read_ucf101),
+    Layout("hmdb51", readers.hmdb51_splits, readers.read_hmdb51),
+)
+# Where lists are looked for, in turn: as the official archives unpack, and as STAIR's repository and MMAction2 are.
+LIST_FOLDERS = (
+    ("STAIR-actions", "ucfTrainTestlist", "testTrainMulti_7030_splits"),
+    ("STAIR-actions/data", "STAIR-actions-*/data", "data", "annotations"),
 )
 
 # Layout, split and a hash of the sorted entries. The lists themselves may not be redistributed.
@@ -38,66 +51,110 @@ OFFICIAL = {
 
 
 def open_dataset(
-    root: Path, lists: Path | None = None, split: int = 1, group_pattern: str | None = None, whole: bool = False
+    root: Path,
+    lists: Path | None = None,
+    split: int = 1,
+    group_pattern: str | None = None,
+    whole: bool = False,
+    *,
+    train_list: Path | None = None,
+    val_list: Path | None = None,
+    identify: Identify = content_id,
 ) -> Dataset:
-    """Index a dataset without opening a video. With `whole`, class folders that have no val/ are all validation."""
-    root = _existing(root)
-    found = _find_lists(root, lists)
+    """Index a dataset without decoding a video. With `whole`, data that has no split of its own is all validation."""
+    root, lists = _existing(root), lists and _existing(lists)
+    own = train_list and train_list.absolute(), val_list and val_list.absolute()
+    if lists and any(own):
+        raise UsageError("--lists names a folder of lists, and --train-list or --val-list a file: give only one kind")
+    found = None if any(own) else _find_official(lists or root)
     if split not in (valid := found[0].splits(found[1]) if found else [1]):
         raise UsageError(f"{lists or root} has no split {split}. It has: {', '.join(map(str, valid))}")
-    if not found:
-        return read_folders(root, VIDEO_SUFFIXES, group_pattern, whole)
-    layout, folder = found
-    if group_pattern:
-        raise UsageError(
-            f"--group-pattern is for class folders, but the lists in {folder} fix the split. Leave it out."
-        )
-    classes, train, val = layout.read(folder, split)
-    if not (train and val):
-        raise StairError(
-            f"split {split} in {folder} lists {len(train)} training and {len(val)} validation videos, and needs both. "
-            f"The splits there: {', '.join(map(str, valid))}"
-        )
-    version = OFFICIAL.get((layout.name, split, digest(classes, sorted(entries(train)), sorted(entries(val)))))
-    videos = _video_root(root, classes)
-    kept_apart = lists or videos != root
-    return Dataset(layout.name, version or "custom", split, videos, folder if kept_apart else None, classes, train, val)
+    if found:
+        if group_pattern:
+            raise UsageError(
+                f"--group-pattern is for class folders, but the lists in {found[1]} fix the split. Leave it out."
+            )
+        dataset = _read_official(root, *found, split)
+        return _identified(replace(dataset, lists=found[1] if lists or dataset.root != root else None), identify)
+
+    group = Grouper(group_pattern)
+    if any(files := own if any(own) else find_lists(lists or root)):
+        dataset = read_own_lists(root, *files, group, whole)
+    elif lists:
+        expected = "videolist_train.txt (STAIR Actions), trainlist01.txt (UCF101), CLASS_test_split1.txt (HMDB51)"
+        raise UsageError(f"--lists {lists} holds no split list. Expected {expected} or train.txt.")
+    else:
+        dataset = read_folders(root, VIDEO_SUFFIXES, group)
+    dataset = replace(dataset, lists=lists, group_pattern=group_pattern, train_list=own[0], val_list=own[1])
+    return _with_two_sides(join_groups(_identified(dataset, identify)), whole)
 
 
-def open_image_folders(root: Path) -> Dataset:
+def open_image_folders(root: Path, identify: Identify = content_id) -> Dataset:
     """Class folders of images, as ImageNet has. `ImageSource` reads them."""
-    return read_folders(_existing(root), IMAGE_SUFFIXES, None, whole=False)
+    dataset = read_folders(_existing(root), IMAGE_SUFFIXES, Grouper(None))
+    return _with_two_sides(join_groups(_identified(dataset, identify)))
+
+
+def reopen_first_split(root: Path, group_pattern: str | None, images: bool, identify: Identify) -> Dataset:
+    """Class folders as version 0.1.0 read and split them, by their names alone, for the runs that it began."""
+    suffixes = IMAGE_SUFFIXES if images else FIRST_VIDEO_SUFFIXES
+    dataset = read_folders(_existing(root), suffixes, Grouper(group_pattern), exact_names=True)
+    return _with_two_sides(_identified(replace(dataset, group_pattern=group_pattern, split_by_name=True), identify))
 
 
 def available_splits(root: Path, lists: Path | None = None) -> list[int]:
-    found = _find_lists(_existing(root), lists)
+    found = _find_official(_existing(lists or root))
     return found[0].splits(found[1]) if found else [1]
 
 
 def _existing(folder: Path) -> Path:
     if not folder.is_dir():
         raise StairError(f"{folder} is not a folder. Name the dataset's folder.")
-    return folder.resolve()  # the cache knows a video by its path
+    return folder.resolve()
 
 
-def _find_lists(root: Path, lists: Path | None) -> tuple[Layout, Path] | None:
-    base = _existing(lists) if lists else root
-    found = [(layout, base) for layout in LAYOUTS if layout.splits(base)]
-    found = found or [(layout, base / layout.folder) for layout in LAYOUTS if layout.splits(base / layout.folder)]
-    if len(found) > 1:
-        names = " and ".join(f"{layout.name} ({folder})" for layout, folder in found)
-        raise UsageError(f"{base} holds the lists of {names}. Pass a folder with only one dataset's as --lists.")
-    if lists and not found:
-        expected = "videolist_train.txt (STAIR Actions), trainlist01.txt (UCF101) or CLASS_test_split1.txt (HMDB51)"
-        raise UsageError(f"--lists {lists} holds no split list. Expected {expected}.")
-    return found[0] if found else None
+def _identified(dataset: Dataset, identify: Identify) -> Dataset:
+    contents = {}
+    for file in dict.fromkeys(video.file for video in dataset.train + dataset.val):
+        with suppress(OSError):  # whatever reads the video names the cause
+            contents[file] = identify(video_file(dataset.root, file).path)
+    return replace(dataset, contents=contents)
 
 
-def _video_root(root: Path, classes: tuple[str, ...]) -> Path:
-    """The root, or its one subfolder with the classes, as when the videos' archive is unpacked beside the lists."""
-    names = set(classes)
-    children = subfolders(root)
-    if names.intersection(children):
-        return root
-    holders = [child for child in children if names.intersection(subfolders(root / child))]
-    return (root / holders[0]).resolve() if len(holders) == 1 else root
+def _with_two_sides(dataset: Dataset, whole: bool = False) -> Dataset:
+    if dataset.val:
+        return dataset
+    return replace(dataset, train=(), val=dataset.train) if whole else split_off(dataset)
+
+
+def _find_official(base: Path) -> tuple[Layout, Path] | None:
+    def places() -> Iterator[list[Path]]:
+        yield [base]
+        for patterns in LIST_FOLDERS:
+            yield [folder for pattern in patterns for folder in sorted(base.glob(pattern))]
+
+    for folders in places():
+        found = [(layout, folder) for folder in folders for layout in LAYOUTS if layout.splits(folder)]
+        if len(found) > 1:
+            names = " and ".join(f"{layout.name} ({folder})" for layout, folder in found)
+            raise UsageError(f"{base} holds the lists of {names}. Pass a folder with only one dataset's as --lists.")
+        if found:
+            return found[0]
+    return None
+
+
+def _read_official(root: Path, layout: Layout, folder: Path, split: int) -> Dataset:
+    classes, train, val = layout.read(folder, split)
+    if not (train and val):
+        raise StairError(
+            f"split {split} in {folder} lists {len(train)} training and {len(val)} validation videos, and needs both. "
+            f"The splits there: {', '.join(map(str, layout.splits(folder)))}"
+        )
+    version = OFFICIAL.get((layout.name, split, digest(classes, sorted(entries(train)), sorted(entries(val)))))
+    found = Finder(root).find([(video.id, classes[video.label]) for video in train + val])
+    videos = tuple(
+        video if path == video.id else Video(path, video.label, video.group)
+        for video, path in zip(train + val, found.paths, strict=True)
+    )
+    root, train, val = (root / found.base).resolve(), videos[: len(train)], videos[len(train) :]
+    return Dataset(layout.name, version or "custom", split, root, folder, classes, train, val)

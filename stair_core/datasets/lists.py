@@ -1,16 +1,15 @@
 """Readers for the split lists of STAIR Actions, UCF101 and HMDB51."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from stair_core.datasets.dataset import Video
+from stair_core.datasets.dataset import Video, fold
+from stair_core.datasets.groups import UCF_GROUP
+from stair_core.datasets.lines import Line, read_lines, whole_number
 from stair_core.errors import StairError
 
-MAX_LIST_BYTES = 1 << 28
-
-UCF_GROUP = re.compile(r"_(g\d+)_c\d+\b")
 _HMDB_DETAILS = r"_[a-z]+_[cn]m_np\d"  # body part, camera motion and people, after the recording's name and the class
 _SUFFIX = re.compile(r"\.\d?[A-Za-z][A-Za-z0-9]*$")
 _ODD_PATH = re.compile(r"(?:^|/)\.{0,2}(?:/|$)|[\x00-\x1f]")
@@ -22,45 +21,18 @@ class Listed(NamedTuple):
     val: tuple[Video, ...]
 
 
-class _Line(NamedTuple):
-    path: Path
-    number: int
-    text: str
-
-    def error(self, cause: str) -> StairError:
-        return StairError(f"{self.path}, line {self.number}, {self.text[:200]!r}: {cause}.")
-
-    def entry(self) -> tuple[str, int | None]:
-        """A path, which may hold spaces, and the number that may follow it."""
-        name, number = self.text, None
-        parts = name.rsplit(None, 1)
-        if len(parts) == 2 and (number := _number(parts[1])) is not None:
-            name = parts[0]
-        name = name.replace("\\", "/").removeprefix("./")
-        if _ODD_PATH.search(name):
-            raise self.error("a video's path must lie below the dataset's folder, with no control characters")
-        if not _SUFFIX.search(name[-6:]):
-            raise self.error("expected a video's file name, then a space and a number")
-        return name, number
-
-
-def _number(text: str) -> int | None:
-    return int(text) if text.isdecimal() and len(text) < 10 else None
-
-
-def _lines(path: Path) -> Iterator[_Line]:
-    """The lines that hold something, stripped."""
-    if not path.is_file():
-        raise StairError(f"{path} is missing. Put it beside the other lists.")
-    if path.stat().st_size > MAX_LIST_BYTES:
-        raise StairError(f"{path} is over the limit of {MAX_LIST_BYTES >> 20} MiB for a list.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise StairError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
-    for number, line in enumerate(text.split("\n"), 1):
-        if line := line.strip():
-            yield _Line(path, number, line)
+def _entry(line: Line) -> tuple[str, int | None]:
+    """A path, which may hold spaces, and the number that may follow it."""
+    name, number = line.text, None
+    parts = name.rsplit(None, 1)
+    if len(parts) == 2 and (number := whole_number(parts[1])) is not None:
+        name = parts[0]
+    name = name.replace("\\", "/").removeprefix("./")
+    if _ODD_PATH.search(name):
+        raise line.error("a video's path must lie below the dataset's folder, with no control characters")
+    if not _SUFFIX.search(name[-6:]):
+        raise line.error("expected a video's file name, then a space and a number")
+    return name, number
 
 
 def _labels(source: Path, numbered: list[tuple[int, str]]) -> dict[str, int]:
@@ -75,15 +47,18 @@ def _labels(source: Path, numbered: list[tuple[int, str]]) -> dict[str, int]:
     return labels
 
 
-def _labelled(path: Path, labels: dict[str, int], group: Callable[[str], str]) -> tuple[Video, ...]:
-    """The videos of a list of `class/file [number]` lines, each once."""
+def _labelled(path: Path, labels: dict[str, int], group: Callable[[str], str], doubt: str = "") -> tuple[Video, ...]:
+    """The videos of a list of `class/file [number]` lines, each once. `doubt` explains a number that does not fit."""
     videos: dict[str, Video] = {}
-    for line in _lines(path):
-        name, number = line.entry()
+    folded = {fold(name): label for name, label in labels.items()}
+    for line in read_lines(path):
+        name, number = _entry(line)
         folder = name.partition("/")[0]
-        if (label := labels.get(folder)) is None:
+        if (label := labels[folder] if folder in labels else folded.get(fold(folder))) is None:
             raise line.error(f"{folder[:200]!r} is not in the table of classes, which has {', '.join(labels)}")
         if number not in (None, label + 1):
+            if doubt:
+                raise StairError(doubt)
             raise line.error(f"the label {number} contradicts the folder {folder}, which is class {label + 1}")
         videos[name] = Video(name, label, group(name))
     return tuple(videos.values())
@@ -95,31 +70,52 @@ def stair_splits(folder: Path) -> list[int]:
 
 def read_stair(folder: Path, split: int) -> Listed:
     lists = [folder / "videolist_train.txt", folder / "videolist_val.txt"]
-    actions = folder / "actionlist.csv"
-    labels = _labels(actions, _actions(actions)) if actions.exists() else _labels(lists[0], _implied_actions(lists))
-    # The lists do not tell which clips were cut from one recording.
-    return Listed(tuple(labels), *(_labelled(path, labels, str) for path in lists))
+    table, doubt = folder / "actionlist.csv", ""
+    if not table.exists() and folder.name == "data":  # as in the official repository
+        table = folder.parent / table.name
+    if table.exists():
+        actions = _actions(table)
+        labels = _labels(table, [(number, name) for number, (_, name) in enumerate(actions, 1)])
+        if actions != sorted(actions) and _agree(lists):
+            doubt = f"{table} is not in the order that the lists count in. Sort it by action id, and save it again."
+    else:
+        labels = _labels(lists[0], _implied_actions(lists))
+    # The official lists do not tell which clips were cut from one recording. `stair dataset export` does.
+    groups = dict(map(_entry, read_lines(path))) if (path := folder / "groups.txt").exists() else {}
+
+    def group(name: str) -> str:
+        return f"group {groups[name]}" if name in groups else name
+
+    return Listed(tuple(labels), *(_labelled(path, labels, group, doubt) for path in lists))
 
 
 def _actions(path: Path) -> list[tuple[int, str]]:
-    """A class's number is its row, counted from below the header."""
-    names = []
-    for line in _lines(path):
+    """Each row's action id and name. A class's number is not its id, but its row, counted from below the header."""
+    actions = []
+    for line in read_lines(path):
         # No name holds a separator or a quote, so this reads the table however a spreadsheet saved it.
         cells = [cell.strip(' "') for cell in re.split("[,;\t]", line.text)]
-        if re.fullmatch(r"a\d+", cells[0]) and len(cells) > 1 and cells[1]:
-            names.append(cells[1])
-        elif any(cells) and (names or any(re.match(r"a\d", cell) for cell in cells)):
+        if re.fullmatch(r"a\d{1,9}", cells[0]) and len(cells) > 1 and cells[1]:
+            actions.append((int(cells[0][1:]), cells[1]))
+        elif any(cells) and (actions or any(re.match(r"a\d", cell) for cell in cells)):
             raise line.error("expected an action's id, a comma and its English name, as in `a001,drinking`")
-    return list(enumerate(names, 1))
+    return actions
+
+
+def _agree(lists: list[Path]) -> bool:
+    """Whether the lists give each folder one number."""
+    pairs = {(name.partition("/")[0], number) for path in lists for name, number in map(_entry, read_lines(path))}
+    return len(pairs) == len(dict(pairs))
 
 
 def _implied_actions(lists: list[Path]) -> list[tuple[int, str]]:
     numbers: dict[str, int] = {}
+    spelled: dict[str, str] = {}
     for path in lists:
-        for line in _lines(path):
-            name, number = line.entry()
+        for line in read_lines(path):
+            name, number = _entry(line)
             folder = name.partition("/")[0]
+            folder = spelled.setdefault(fold(folder), folder)
             if number is None:
                 raise line.error("expected `class/file number`, as there is no actionlist.csv")
             if numbers.setdefault(folder, number) != number:
@@ -137,9 +133,9 @@ def ucf101_splits(folder: Path) -> list[int]:
 
 def read_ucf101(folder: Path, split: int) -> Listed:
     numbered = []
-    for line in _lines(folder / "classInd.txt"):
+    for line in read_lines(folder / "classInd.txt"):
         first, *name = line.text.split(None, 1)
-        if (number := _number(first)) is None or not name:
+        if (number := whole_number(first)) is None or not name:
             raise line.error("expected a number, a space and a class")
         numbered.append((number, name[0]))
     labels = _labels(folder / "classInd.txt", numbered)
@@ -161,8 +157,10 @@ def read_hmdb51(folder: Path, split: int) -> Listed:
     parts: list[dict[str, Video]] = [{}, {}, {}]  # by flag: unused, train, test
     for label, action in enumerate(classes):
         details = re.compile(f"_{re.escape(action)}{_HMDB_DETAILS}.*")
-        for line in _lines(folder / f"{action}_test_split{split}.txt"):
-            name, flag = line.entry()
+        if not (lines := read_lines(path := folder / f"{action}_test_split{split}.txt")):
+            raise StairError(f"{path} is empty. Unpack the lists again.")
+        for line in lines:
+            name, flag = _entry(line)
             if flag is None or flag > 2:
                 raise line.error("expected a file name, a space, and 1 (train), 2 (test) or 0 (unused)")
             video = f"{action}/{name}"

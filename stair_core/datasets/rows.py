@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stair_core.datasets.dataset import Span
 from stair_core.datasets.lines import Line, read_text
 from stair_core.errors import StairError
 from stair_core.listing import VIDEO_SUFFIXES
+from stair_core.streams import Span
 from stair_core.text import FORMULA_STARTS
 
 # What headers call each column, in letters alone. Of two that a table has, the earlier counts.

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from stair.analysis.check.survey import Survey
 from stair.analysis.check.text import duration
+from stair_core.cache.entries import VideoFile
 from stair_core.cache.store import Cache
 from stair_core.streams import FrameSpec, Stream
 from stair_core.video import VideoError, VideoInfo, read_frames
@@ -26,13 +27,14 @@ class Cost(NamedTuple):
 
 
 def describe_cost(survey: Survey, streams: Sequence[Stream], cache: Cache, cores: int) -> Iterator[str]:
-    infos = {survey.dataset.root / video: info for video, info in survey.readable.items()}
+    dataset = survey.dataset
+    infos = {dataset.file(video): survey.readable[video.id] for video in dataset.videos if video.id in survey.readable}
     if not infos:
         return
     yield ""
     needed = 0.0
     for stream in streams:
-        waiting, _ = cache.pending(list(infos), [stream])
+        waiting = [video for video in infos if not cache.stand_in(video, stream)]
         if not waiting:
             yield f"Cache of {stream.name}: complete"
         elif cost := estimate({video: infos[video] for video in waiting}, stream):
@@ -46,7 +48,7 @@ def describe_cost(survey: Survey, streams: Sequence[Stream], cache: Cache, cores
     yield f"{cache.root} has {_size(free)} free" + (", which is too little: pass --cache." if needed > free else "")
 
 
-def estimate(infos: dict[Path, VideoInfo], stream: Stream) -> Cost | None:
+def estimate(infos: dict[VideoFile, VideoInfo], stream: Stream) -> Cost | None:
     """None if no sampled video decodes, or none states its length."""
     # Evenly spaced by area, so that a few large videos weigh as they should.
     videos = sorted(infos, key=lambda video: infos[video].width * infos[video].height)
@@ -65,16 +67,16 @@ def estimate(infos: dict[Path, VideoInfo], stream: Stream) -> Cost | None:
     return Cost(*(frames * sum(values) / len(costs) for values in zip(*costs, strict=True)))
 
 
-def _measure(video: Path, stream: Stream, frames: int) -> Cost:
+def _measure(video: VideoFile, stream: Stream, frames: int) -> Cost:
     """Of one record."""
     start = time.process_time()
-    with closing(read_frames(video, stream.frames)) as decoded:
+    with closing(read_frames(Path(video.path), stream.frames, video.span)) as decoded:
         sizes = [len(record) for record in stream.encode(itertools.islice(decoded, frames))]
     return Cost(sum(sizes) / len(sizes), (time.process_time() - start) / len(sizes))
 
 
 def _frames(info: VideoInfo, spec: FrameSpec) -> float:
-    return (info.seconds or 0) * min(info.fps, spec.max_fps or info.fps)
+    return (info.seconds or 0) * spec.rate(info.fps)
 
 
 def _size(count: float) -> str:

@@ -1,12 +1,14 @@
 """Opening each of a dataset's videos, and looking for leaks between its two sides."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from flow.files.foreign import FlowDir
+
 from stair_core.console import progress_bar
-from stair_core.datasets import Dataset, Video
+from stair_core.datasets import Dataset, Video, locate
+from stair_core.datasets.foreign_flow import flow_faults
 from stair_core.parallel.pool import ordered_map
 from stair_core.video import VideoError, VideoInfo, probe, verify
 
@@ -33,9 +35,13 @@ class Survey:
         return [name for name, count in zip(self.dataset.classes, self.per_class(videos), strict=True) if not count]
 
     @property
+    def trainable(self) -> bool:
+        return sum(map(bool, self.per_class(self.dataset.train))) > 1
+
+    @property
     def sound(self) -> bool:
         empty = self.empty_classes(self.dataset.train) + self.empty_classes(self.dataset.val)
-        return not (self.missing or self.unreadable or self.leaks or empty)
+        return self.trainable and not (self.missing or self.unreadable or self.leaks or empty)
 
 
 def survey_dataset(dataset: Dataset, quick: bool, threads: int) -> Survey:
@@ -50,6 +56,9 @@ def survey_dataset(dataset: Dataset, quick: bool, threads: int) -> Survey:
             pass  # the decoder names the cause
         present.append(video)
     readable, unreadable = {}, {}
+    if dataset.flow_dir:
+        unreadable = flow_faults(FlowDir(dataset.flow_dir, dataset.flow_bound), dataset, present)
+        present = [video for video in present if video.id not in unreadable]
     outcomes = ordered_map(partial(_inspect, dataset, quick), present, threads)
     with progress_bar("Checking", len(present), " videos") as bar:
         for video, outcome in zip(present, outcomes, strict=True):
@@ -58,42 +67,30 @@ def survey_dataset(dataset: Dataset, quick: bool, threads: int) -> Survey:
             else:
                 unreadable[video.id] = outcome
             bar.update()
-    return Survey(dataset, quick, readable, missing, unreadable, _copies(dataset, readable) | _shared_groups(dataset))
+    return Survey(dataset, quick, readable, missing, unreadable, _leaks(dataset, readable))
 
 
 def _inspect(dataset: Dataset, quick: bool, video: Video) -> VideoInfo | str:
+    path, span = locate(dataset.root, video.id)
     try:
-        return (probe if quick else verify)(dataset.path(video))
+        if not quick:
+            return verify(path, span)
+        return replace(probe(path), seconds=span[1] - span[0]) if span else probe(path)
     except VideoError as error:
         return str(error)
 
 
-def _shared_groups(dataset: Dataset) -> dict[str, str]:
-    ids, groups = {video.id for video in dataset.train}, {video.group: video.id for video in dataset.train}
-    return {
-        video.id: "is listed for training too"
-        if video.id in ids
-        else f"shares its recording or person ({video.group}) with {groups[video.group]}"
-        for video in dataset.val
-        if video.group in groups
-    }
-
-
-def _copies(dataset: Dataset, readable: dict[str, VideoInfo]) -> dict[str, str]:
-    """Validation videos with the bytes of a training video. Only files whose size occurs on both sides are read."""
-    train, val = (
-        {video: dataset.path(video).stat().st_size for video in part if video.id in readable}
-        for part in (dataset.train, dataset.val)
-    )
-    shared = set(train.values()) & set(val.values())
-
-    def content(video: Video) -> bytes:
-        with dataset.path(video).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-
-    originals = {content(video): video.id for video, size in train.items() if size in shared}
-    return {
-        video.id: f"is a copy of {original}"
-        for video, size in val.items()
-        if size in shared and (original := originals.get(content(video)))
-    }
+def _leaks(dataset: Dataset, readable: dict[str, VideoInfo]) -> dict[str, str]:
+    ids = {video.id for video in dataset.train}
+    groups = {video.group: video for video in dataset.train}
+    originals = {dataset.contents.get(video.file): video for video in dataset.train if video.id in readable}
+    leaks = {}
+    for video in dataset.val:
+        original = originals.get(dataset.contents.get(video.file, ""))
+        if video.id in ids:
+            leaks[video.id] = "is listed for training too"
+        elif original and original.file != video.file:
+            leaks[video.id] = f"is a copy of {original.id}"
+        elif other := groups.get(video.group):
+            leaks[video.id] = f"shares its recording or person ({video.group}) with {other.id}"
+    return leaks

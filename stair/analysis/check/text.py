@@ -13,12 +13,12 @@ ROW = "{:<12}{:>9}{:>9}{:>12}{:>10}   {}"
 def describe(survey: Survey) -> Iterator[str]:
     """The long lists come first, so that the summary stays on the screen."""
     dataset = survey.dataset
-    yield from (f"missing: {dataset.root}/{video}" for video in survey.missing)
+    yield from (f"missing: {dataset.root / video}" for video in survey.missing)
     yield from (f"unreadable: {cause}" for cause in survey.unreadable.values())
     yield from (f"leak: {video} {how}" for video, how in survey.leaks.items())
     if survey.missing or survey.unreadable or survey.leaks:
         yield ""
-    layout = "class folders"
+    layout = "your own lists" if dataset.name == "lists" else "class folders"
     if dataset.name in TITLES:
         layout = f"{TITLES[dataset.name]}, {dataset.version} lists, split {dataset.split}"
     yield f"{dataset.root}: {layout}, {len(dataset.classes)} classes"
@@ -28,6 +28,8 @@ def describe(survey: Survey) -> Iterator[str]:
     yield from _counts(survey)
     yield ""
     yield from _formats(survey)
+    if not survey.trainable:
+        yield "Fewer than two classes have usable training videos, so nothing can be trained."
     if survey.leaks:
         yield f"Leaks: {len(survey.leaks):,} validation videos are tied to training ones, so scores will be too high."
     else:

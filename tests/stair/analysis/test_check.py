@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from stair.analysis.check.figure import draw_statistics
 from stair.analysis.check.survey import survey_dataset
 from stair.catalogue import RECIPES
 from stair.commands.prepare import full_size_streams
+from stair_core.cache.entries import VideoFile
 from stair_core.cache.store import Cache
 from stair_core.datasets import open_dataset
 from stair_core.parallel.devices import Resources
@@ -88,8 +90,9 @@ def test_sound_dataset_is_checked_and_prepared_and_not_written_to(stair, sound, 
 
 
 @pytest.mark.parametrize("name", ["lrcn", "spatial", "temporal", "resnet3d"])
-def test_prepare_makes_what_the_papers_recipes_read(name):
-    assert RECIPES[name].input.stream in full_size_streams("brox")
+def test_prepare_makes_what_the_papers_recipes_read(name, sound):
+    official = replace(open_dataset(sound), version="v1.0")
+    assert RECIPES[name].input.stream in full_size_streams(official, "brox")
 
 
 @pytest.mark.parametrize("command", ["check", "prepare"])
@@ -109,7 +112,7 @@ def test_disk_estimate_is_near_what_the_cache_takes(tmp_path):
     videos = [counting(tmp_path / f"{n}.mp4", 10 + 5 * n, fps=(25, 60)[n % 2]) for n in range(14)]
     cache, stream = Cache(tmp_path / "cache"), FrameSpec(48)
     cache.fill(videos, [stream], Resources(workers=1))
-    cost = estimate({video: verify(video) for video in videos}, stream)
+    cost = estimate({VideoFile(str(video)): verify(video) for video in videos}, stream)
     assert cost.bytes == pytest.approx(sum(cache.entry(video, stream).stat().st_size for video in videos), rel=0.1)
 
 

@@ -44,7 +44,7 @@ def decoded(monkeypatch):
     """The names of the videos that get decoded."""
     names, read_frames = [], video_module.read_frames
     monkeypatch.setattr(
-        video_module, "read_frames", lambda path, spec: names.append(path.name) or read_frames(path, spec)
+        video_module, "read_frames", lambda path, *options: names.append(path.name) or read_frames(path, *options)
     )
     return names
 
@@ -55,7 +55,7 @@ def shown(cache, video):
 
 
 def files(cache):
-    return sorted(path for path in cache.root.rglob("*") if path.is_file())
+    return sorted(path for path in cache.root.glob("f*/*/*"))
 
 
 def test_cached_and_live_sources_agree_and_one_decode_fills_both_streams(cache, clip, decoded):

@@ -15,6 +15,8 @@ from stair_core.errors import StairError, UsageError
 from stair_core.streams import FrameSpec
 from tests.support.videos import COLOURS, corners, quadrants
 
+PASSED_OVER = "Other files were passed over: 1 .txt."
+
 
 def make(root, names):
     """Empty files; a name that ends in a slash is a folder."""
@@ -32,7 +34,7 @@ def ids(videos):
 def test_given_split_is_kept_and_classes_match_by_name(tmp_path, train, val):
     names = [f"{train}/$5 & <b>/a.mp4", f"{train}/=1+1/", f"{train}/料理/a.MOV", f"{val}/料理/x/b.mp4"]
     dataset = open_dataset(make(tmp_path, [*names, f"{train}/.git/a.mp4", f"{train}/notes.txt"]))
-    assert (dataset.name, dataset.classes, dataset.note) == ("folders", ("$5 & <b>", "=1+1", "料理"), "")
+    assert (dataset.name, dataset.classes, dataset.note) == ("folders", ("$5 & <b>", "=1+1", "料理"), PASSED_OVER)
     assert [(video.id, video.label) for video in dataset.train] == [(names[0], 0), (names[2], 2)]
     assert [(video.id, video.label) for video in dataset.val] == [(names[3], 2)]
 
@@ -88,7 +90,7 @@ def test_copies_in_two_formats_stay_together(tmp_path):
     [
         (["a/notes.txt"], {}, StairError, "holds no .*one folder for each class"),
         (["loose.mp4"], {}, StairError, "loose.mp4 is in no class"),
-        (["train/a/1.mp4", "val/A/1.mp4"], {}, StairError, "val/A is none of the classes in train/: a"),
+        (["train/a/1.mp4", "val/b/1.mp4"], {}, StairError, "val/b is none of the classes in train/: a"),
         (["train/a/1.mp4", "val/a/"], {}, StairError, "val holds no"),
         (["a/p/1.mp4", "a/p/2.mp4", "b/p/1.mp4"], {}, StairError, "cannot be split"),
         (["a/1.mp4", "a/2.mp4"], {"split": 2}, UsageError, "It has: 1"),

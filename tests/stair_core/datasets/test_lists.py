@@ -134,7 +134,7 @@ def test_wrong_options(tmp_path):
     with pytest.raises(UsageError, match=r"no split 2\. It has: 1, 3"):
         open_dataset(tmp_path / "data", split=2)
     with pytest.raises(UsageError, match="holds no split list"):
-        open_dataset(tmp_path / "data", lists=tmp_path)
+        open_dataset(tmp_path / "data", lists=write(tmp_path / "empty", {}))
     with pytest.raises(UsageError, match="fix the split"):
         open_dataset(tmp_path / "data", group_pattern="g..")
 
