@@ -1,9 +1,11 @@
 """The cache, and the sources that read it or stand in for it."""
 
 import errno
+import hashlib
 import itertools
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,12 +17,13 @@ import pytest
 
 from flow.spec import FlowSpec
 from stair_core import video as video_module
+from stair_core.cache.entries import VideoFile
 from stair_core.cache.store import Cache
 from stair_core.cache.uncached import live_source
 from stair_core.errors import StairError, UsageError
-from stair_core.pack import PackError, write_pack
+from stair_core.pack import write_pack
 from stair_core.parallel.devices import Resources
-from stair_core.streams import FrameSpec, stream_key
+from stair_core.streams import FrameSpec, adapted, stream_key
 from tests.support.videos import COLOURS, corners, counting, encode, number_of, numbered, quadrants
 
 FRAMES = FrameSpec(short_side=24)
@@ -49,8 +52,8 @@ def decoded(monkeypatch):
     return names
 
 
-def shown(cache, video):
-    with cache.source(video, [FRAMES]) as source:
+def shown(cache, video, stream=FRAMES):
+    with cache.source(video, [stream]) as source:
         return [number_of(frame) for frame in source.frames(range(source.count("frames")))]
 
 
@@ -126,20 +129,59 @@ def test_only_what_is_new_is_computed(tmp_path, cache, clip, decoded):
     assert (shown(cache, clip), shown(cache, twin)) == ([0, 1, 2, 3, 4, 5], [9, 10])
 
 
-def test_changed_video_is_recomputed_and_its_old_entry_goes(tmp_path, cache):
+def test_other_content_with_the_same_path_size_and_mtime_gets_a_new_entry(tmp_path, cache):
     def write(number):
-        return encode(tmp_path / "a.avi", [numbered(number)], codec="rawvideo")
+        path = encode(tmp_path / "a.avi", [numbered(number)], codec="rawvideo")
+        os.utime(path, (0, 0))
+        return path
 
     size = write(1).stat().st_size
     cache.fill([write(1)], [FRAMES], ONE_WORKER)
     clip = write(2)
-    os.utime(clip, (0, 0))  # an older file of the same size is a change too
     assert clip.stat().st_size == size
     with pytest.raises(StairError, match="changed after"):
         shown(cache, clip)
     cache.fill([clip], [FRAMES], ONE_WORKER)
     assert shown(cache, clip) == [2]
-    assert files(cache) == [cache.entry(clip, FRAMES)]
+
+
+def test_moved_and_copied_videos_find_their_entries(tmp_path, cache, clip, decoded):
+    copy = Path(shutil.copy(clip, tmp_path / "copy.mp4"))
+    cache.fill([clip, copy], [FRAMES], ONE_WORKER)
+    moved, later = clip.rename(tmp_path / "moved.mp4"), Cache(cache.root)
+    assert later.fill([moved], [FRAMES], ONE_WORKER) == {}
+    assert len(decoded) == 1 and shown(later, moved) == shown(later, copy) == list(range(6))
+
+
+def test_each_copy_of_a_bad_video_is_named(tmp_path, cache):
+    copies = [tmp_path / f"{n}.mp4" for n in range(3)]
+    for copy in copies:
+        copy.write_text("<html>")
+    failures = cache.fill(copies, [FRAMES], ONE_WORKER)
+    assert all(failures[copy].startswith(str(copy)) for copy in copies)
+
+
+def test_warm_cache_opens_no_video(cache, clip, monkeypatch):
+    cache.fill([clip], [FRAMES], ONE_WORKER)
+    monkeypatch.setattr("stair_core.cache.index.content_id", lambda path: pytest.fail(f"{path} was read"))
+    later = Cache(cache.root)
+    assert later.fill([clip], [FRAMES], ONE_WORKER) == {} and shown(later, clip) == list(range(6))
+
+
+def test_spans_are_entries_of_their_own(tmp_path, cache):
+    path = str(counting(tmp_path / "long.mp4", 50, fps=10))
+    spans = VideoFile(path, (0.0, 0.3)), VideoFile(path, (4.0, 4.5)), VideoFile(path, (9.0, 9.5))
+    assert list(cache.fill(spans, [FRAMES], ONE_WORKER)) == [spans[2]]
+    assert [shown(cache, span) for span in spans[:2]] == [[0, 1, 2], [40, 41, 42, 43, 44]]
+
+
+def test_only_videos_that_adapting_changes_are_computed_again(tmp_path, cache, decoded):
+    usual, slow = counting(tmp_path / "usual.mp4", 3, fps=20), counting(tmp_path / "slow.mp4", 3, fps=10)
+    cache.fill([usual, slow], [FRAMES], ONE_WORKER)
+    decoded.clear()
+    cache.fill([usual, slow], [stream := adapted(FRAMES, 20)], ONE_WORKER)
+    assert decoded == ["slow.mp4"]
+    assert (shown(cache, usual, stream), shown(cache, slow, stream)[:4]) == ([0, 1, 2], [0, 0, 1, 1])
 
 
 def test_bad_videos_are_named_tried_once_and_picked_up_when_repaired(tmp_path, cache, clip, decoded, capsys):
@@ -162,7 +204,6 @@ def test_bad_videos_are_named_tried_once_and_picked_up_when_repaired(tmp_path, c
     rewrite(data)
     assert cache.fill([torn], [FRAMES], ONE_WORKER) == {}
     assert shown(cache, torn) == list(range(40))
-    assert {path.suffix for path in files(cache)} == {".pack"}
 
 
 def test_size_that_one_spec_cannot_have_is_not_held_against_the_video(tmp_path, cache):
@@ -206,7 +247,7 @@ def start_filling(folder, killed_after):
 
 def test_killed_fill_resumes_and_its_leftover_is_swept(tmp_path, cache, decoded):
     videos = [counting(tmp_path / f"{n}.mp4", 2, first=n) for n in range(5)]
-    assert start_filling(tmp_path, 3).wait() == -signal.SIGKILL
+    assert start_filling(tmp_path, 4).wait() == -signal.SIGKILL  # after the index and three packs
     (leftover,) = cache.root.rglob("*.partial")
     cache.fill(videos, [FRAMES], ONE_WORKER)
     assert len(decoded) == 2
@@ -228,24 +269,55 @@ def test_processes_fill_one_cache_at_once(tmp_path, cache):
     ("records", "size"),
     [([], [24, 32]), *itertools.product([[b""], [b"\xff\xd8 no JPEG"]], [[24, 32], "x", [24, 10**9]])],
 )
-def test_entry_with_wrong_content(cache, clip, records, size):
+def test_entry_with_wrong_content_is_made_again(cache, clip, records, size):
     write_pack(cache.entry(clip, FRAMES), records, {"size": size})
-    with cache.source(clip, [FRAMES]) as source, pytest.raises(PackError, match="Delete it"):
-        source.count("frames"), source.size("frames"), source.frames([0])
+    with cache.source(clip, [FRAMES]) as source:
+        source.count("frames")
+        assert (source.size("frames"), number_of(source.frames([0])[0])) == ((24, 32), 0)
+    assert shown(cache, clip) == list(range(6))
 
 
-def test_cache_of_format_1_still_opens(tmp_path, cache, decoded):
+@pytest.mark.parametrize("stream", [FRAMES, FLOW], ids=["frames", "flow"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"!" + data[100:]]
+)
+def test_damaged_pack_is_made_again_as_it_was(cache, clip, stream, damage):
+    cache.fill([clip], [stream], ONE_WORKER)
+    whole = (entry := cache.entry(clip, stream)).read_bytes()
+    entry.write_bytes(damage(whole))
+    with cache.source(clip, [stream]) as source:
+        getattr(source, stream.name)([0])
+    assert entry.read_bytes() == whole
+
+
+def store_as_first_version(cache, video):
     """Never regenerate these packs. They hold three frames of a texture that moves right by a pixel each."""
-    clip = tmp_path / "clip.mp4"
-    clip.write_bytes(b"never read")
-    os.utime(clip, ns=(5, 5))
-    assert cache.entry(clip, FRAMES).match("frames-ffd361e6193476ee/??/*-10-5.pack")
+    digest, status = hashlib.blake2b(bytes(video), digest_size=16).hexdigest(), video.stat()
+    assert stream_key(FRAMES) == "frames-ffd361e6193476ee"
     for stream in (FRAMES, FLOW):
-        cache.entry(clip, stream).parent.mkdir(parents=True)
-        cache.entry(clip, stream).write_bytes((FIXTURES / f"{stream.name}.pack").read_bytes())
-    assert cache.fill([clip], [FRAMES, FLOW], ONE_WORKER) == {} and not decoded
+        path = cache.root / stream_key(stream) / digest[:2] / f"{digest}-{status.st_size}-{status.st_mtime_ns}.pack"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(FIXTURES / f"{stream.name}.pack", path)
+
+
+def test_first_versions_entry_of_a_video_that_is_now_read_differently_is_not_used(tmp_path, cache, decoded):
+    clip = counting(tmp_path / "clip.mkv", 60)
+    data = clip.read_bytes()
+    clip.write_bytes(data[: len(data) // 4] + bytes(len(data) // 2) + data[len(data) // 4 + len(data) // 2 :])
+    store_as_first_version(cache, clip)
+    assert "damaged" in cache.fill([clip], [FRAMES], ONE_WORKER)[clip]
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.parametrize("fps", [None, 25])
+def test_cache_of_format_1_still_opens(cache, clip, decoded, monkeypatch, fps, read_only):
+    store_as_first_version(cache, clip)
+    monkeypatch.setattr(Cache, "read_only", read_only)
+    before, streams = set(cache.root.rglob("*")), [adapted(FRAMES, fps), adapted(FLOW, fps)]
+    assert cache.fill([clip], streams, ONE_WORKER) == {} and not decoded
+    assert (set(cache.root.rglob("*")) == before) == read_only
     y, x = np.mgrid[:24, :32]
-    with cache.source(clip, [FRAMES, FLOW]) as source:
+    with cache.source(clip, streams) as source:
         assert (source.count("frames"), source.count("flow"), source.size("flow")) == (3, 2, (24, 32))
         assert np.abs(source.frames([2])[0][..., 0] - (128 + 100 * np.sin((x - 2) / 2) * np.cos(y / 3))).mean() < 2
         np.testing.assert_allclose(np.median(source.flow([1])[0], axis=(1, 2)), [128 + 127 / 20, 128], atol=1)
