@@ -69,8 +69,8 @@ class DataChoice:
             if trained.flow_dir and not self.flow_dir:
                 own = replace(own, flow_dir=Path(trained.flow_dir), flow_bound=self.flow_bound or trained.flow_bound)
             if not (self.lists or self.train_list or self.val_list):
-                lists = {name: getattr(trained, name) for name in ("lists", "train_list", "val_list")}
-                own = replace(own, **{name: Path(path) for name, path in lists.items() if path})
+                paths = [Path(p) if p else None for p in (trained.lists, trained.train_list, trained.val_list)]
+                own = replace(own, lists=paths[0], train_list=paths[1], val_list=paths[2])
             if not (self.train_list or self.val_list):
                 return own.open(kind, cache, trained).spelled_as(classes)
         with suppress(StairError):
