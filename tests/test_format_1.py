@@ -13,6 +13,7 @@ import pytest
 
 from stair import load
 from stair.catalogue import load_classifier
+from stair_core.files import Outputs
 from stair_core.runs.folder import Run
 from stair_core.streams import stream_fields
 from tests.stair.training.finetune.conftest import finetuning
@@ -21,6 +22,13 @@ from tests.support.commands import MOTIONS, curve, moving_square, stair, trainin
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
 CLIP = np.stack(list(moving_square((2, 0), seed=99)))
 MODELS = ("resnet3d-run/model.npz", "lrcn.npz", "two-stream.npz")
+TITLES = {
+    "Spatial": "spatial",
+    "Temporal": "temporal",
+    "SVM fusion": "two-stream",
+    "finetune": "finetune",
+    "motion": "finetune/motion",
+}
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -79,3 +87,35 @@ def test_a_stored_finetune_run_is_extended(stored):
     stair(*finetuning(stored / "data", run, weights, **{"motion.width": 4, "motion.epochs": len(before) + 1}))
     assert curve(run / "motion")[:-1] == before
     assert Run(run).scores().top(1) == 1
+    assert all(Outputs(run).wrote(run / name) for name in ("confusion.png", "mistakes.csv"))
+
+
+def test_every_stored_run_is_reported(stored):
+    printed = stair("report", stored).out
+    rows = [[cell.strip() for cell in line.split("|")] for line in printed.splitlines()]
+    for title, folder in TITLES.items():
+        then = json.loads((stored / folder / "metrics.json").read_text())["video_top1"]
+        assert any(title in row and f"{100 * then:.1f}" in row for row in rows), title
+        assert f"<td>{folder}</td>" in (stored / "report/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["spatial", "two-stream", "finetune"])
+def test_a_stored_run_scores_its_videos_as_it_did(stored, name):
+    stair("evaluate", stored / name, stored / "data", "--out", stored / "again")
+    then, now = Run(stored / name), Run(stored / "again")
+    assert now.scores().ids == then.scores().ids
+    assert now.scores().probabilities == pytest.approx(then.scores().probabilities, abs=0.01)
+    assert now.metrics().videos == then.metrics().videos
+
+
+def test_stored_streams_are_extended_and_fused_again(stored):
+    for kind, dropout in (("spatial", 0.3), ("temporal", 0.1)):
+        run = Run(stored / kind)
+        before, held_out = curve(run.folder), run.scores("holdout").ids
+        arguments = training(f"{kind}-small", stored / "data", run.folder, width=0.01, dropout=dropout, epochs=5)
+        stair(*(word for word in arguments if not str(word).startswith(("--set=lr_drops", "--set=frame_step"))))
+        assert curve(run.folder)[:-1] == before and curve(run.folder)[-1]["lr"] == before[-1]["lr"]
+        assert run.scores("holdout").ids == held_out
+        assert run.log()[-1]["iteration"] == before[-1]["iteration"] + 3  # 12 videos, 4 at a time
+    stair("fuse", stored / "spatial", stored / "temporal", "--out", stored / "two-stream")
+    assert [network.recipe["epochs"] for network in Run(stored / "two-stream").record().networks] == [5, 5]

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import chainer.functions as F
 import numpy as np
+from chainer import Variable
 from numpy.typing import NDArray
 
 from stair_core.errors import StairError
@@ -17,9 +19,9 @@ from two_stream.recipe import SpatialRecipe, TemporalRecipe
 NEVER = -1e4  # the logit of a class that the SVM saw no video of
 
 
-def stacked(probabilities: Sequence[Probabilities]) -> NDArray[np.float64]:
+def stacked(probabilities: Sequence[Any]) -> Variable:
     """The SVM's features: each stream's scores, L2-normalised, side by side (Simonyan and Zisserman)."""
-    return np.hstack([scores / np.linalg.norm(scores, axis=1, keepdims=True) for scores in probabilities], dtype=float)
+    return F.concat([F.normalize(scores, eps=1e-30) for scores in probabilities])
 
 
 def fit_svm(probabilities: Sequence[Probabilities], labels: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -29,7 +31,7 @@ def fit_svm(probabilities: Sequence[Probabilities], labels: NDArray[np.int64]) -
     present, labels = np.unique(labels, return_inverse=True)
     if len(present) < 2:
         raise StairError("the SVM needs scored training videos of at least two classes. Add more videos.")
-    features, n_classes = stacked(probabilities), probabilities[0].shape[1]
+    features, n_classes = stacked([scores.astype(float) for scores in probabilities]).array, probabilities[0].shape[1]
     weights, biases = crammer_singer(features, labels)
     scale = calibrate(features @ weights.T + biases, labels)
     all_weights, all_biases = np.zeros((n_classes, features.shape[1])), np.full(n_classes, NEVER)
@@ -73,8 +75,9 @@ class TwoStream(Fusion):
         header, arrays = super().contents()
         return header, arrays | {"svm/W": self.weights, "svm/b": self.biases, "svm/trained_on": self.fitted_on}
 
-    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
-        return np.exp(log_softmax(stacked(probabilities) @ self.weights.T + self.biases)).astype(np.float32)
+    def rule(self, probabilities: Sequence[Variable]) -> Variable:
+        h = stacked(probabilities)
+        return F.linear(h, self.weights.astype(h.dtype), self.biases.astype(h.dtype))
 
     def alternatives(self, probabilities: Sequence[Probabilities]) -> dict[str, Probabilities]:
         return {"average": np.mean(probabilities, axis=0)}

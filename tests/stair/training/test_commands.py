@@ -1,4 +1,4 @@
-"""train, evaluate and fuse, as a user meets them."""
+"""`stair train`, as a user meets it."""
 
 import shutil
 
@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stair.results import objections, read_results
-from stair_core.datasets import open_dataset
+from stair.results import objections
 from stair_core.runs.folder import Run
 from tests.support.commands import MOTIONS, TINY, contents, curve, make_dataset, stair, training, weights
 
@@ -39,25 +38,6 @@ def test_a_run_folder_has_its_log_scores_and_metrics(runs, data, kind):
     assert "not one of the paper's recipes" in objections(run)[0]
 
 
-def test_the_svm_is_fitted_on_training_videos_that_neither_stream_saw(runs, data):
-    held_out = open_dataset(data).holdout()
-    for kind in ("spatial", "temporal"):
-        assert set(Run(runs / kind).scores("holdout").ids) == held_out
-        assert len(np.load(runs / kind / "model.npz")["trained_on"]) == 15 - len(held_out)
-    assert len(held_out) == 3 and all(video.startswith("train/") for video in held_out)
-    streams = [Run(runs / kind).scores().probabilities for kind in ("spatial", "temporal")]
-    assert Run(runs / "two-stream").scores("validation-average").probabilities == pytest.approx(sum(streams) / 2)
-
-
-@pytest.mark.parametrize("kind", ["resnet3d", "lrcn", "two-stream"])
-def test_evaluating_again_with_workers_gives_the_same_bits(runs, tmp_path, kind):
-    copy = shutil.copytree(runs / kind, tmp_path / kind)
-    stair("evaluate", copy, "--workers=2")
-    (results,) = map(Run, (copy / "evaluations").iterdir())
-    assert (results.scores().probabilities == Run(copy).scores().probabilities).all()
-    assert results.metrics() == Run(copy).metrics()
-
-
 def test_workers_and_accumulation_change_nothing(runs, data, tmp_path):
     stair(*training("lrcn-small", data, tmp_path / "workers", "--workers=2"))
     np.testing.assert_equal(weights(tmp_path / "workers"), weights(runs / "lrcn"))
@@ -75,6 +55,30 @@ def test_more_epochs_extend_a_finished_run_as_if_it_had_never_stopped(resnet, da
     np.testing.assert_equal(weights(resnet), weights(tmp_path / "whole"))
     assert curve(resnet) == curve(tmp_path / "whole")
     assert [path.name for path in resnet.glob("snapshot*")] == ["snapshot.npz"]
+
+
+def test_drops_move_with_the_length_of_a_new_run_and_stay_when_it_is_extended(data, tmp_path):
+    def rates(folder, *settings):
+        arguments = [word for word in training("spatial-small", data, folder) if "lr_drops" not in str(word)]
+        stair(*arguments, *(f"--set={setting}" for setting in settings))
+        return [round(entry["lr"] / 0.01, 6) for entry in Run(folder).log()]
+
+    moved = [1] * 7 + [0.1] * 2 + [0.01]  # the recipe drops after 70% and 90% of its epochs
+    assert rates(tmp_path / "moved", "epochs=10") == moved
+    assert rates(tmp_path / "moved", "epochs=12") == [*moved, 0.01, 0.01]
+    assert rates(tmp_path / "given", "epochs=3", "lr_drops=1") == [1, 0.1, 0.1]
+
+
+def test_the_views_that_batch_norm_saw_are_recorded_and_shown(resnet, runs, data):
+    assert (Run(resnet).record().norm_views, Run(runs / "lrcn").record().norm_views) == ((4,), ())
+    printed = stair(*training(RESNET, data, resnet, epochs=3, micro_batch=3)).out  # 4 views go as 2 and 2
+    assert "batch norm over 2 and 4 views" in printed
+
+
+def test_validation_views_that_are_kept_in_memory_change_nothing(runs, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("stair_core.training.schedule.KEPT_BYTES", 0)
+    stair(*training(RESNET, data, tmp_path))
+    assert curve(tmp_path) == curve(runs / "resnet3d")
 
 
 def test_a_folder_is_never_taken_over_by_another_run(resnet, runs, data, tmp_path):
@@ -98,29 +102,6 @@ def test_files_that_are_not_ours_are_not_overwritten(data, tmp_path):
     (tmp_path / "log").write_text("my notes")
     assert "not a run folder" in stair(*training(RESNET, data, tmp_path), status=1).err
     assert (tmp_path / "log").read_text() == "my notes"
-
-
-def test_a_fusion_that_cannot_be_made_again_stays_as_it_was(runs, tmp_path):
-    spatial, fused = (shutil.copytree(runs / name, tmp_path / name) for name in ("spatial", "two-stream"))
-    before = contents(fused)
-    Run(spatial).scores_path().unlink()
-    assert "validation.npz" in stair("fuse", spatial, runs / "temporal", "--out", fused, status=1).err
-    assert contents(fused) == before
-
-
-def test_a_run_from_before_a_field_was_added_is_still_the_same_experiment(runs, tmp_path):
-    for name in ("spatial", "temporal", "two-stream"):
-        shutil.copytree(runs / name, tmp_path / "new" / name)
-        old = Run(shutil.copytree(runs / name, tmp_path / "old" / name))
-        record = old.record()
-        for fields in (network.recipe for network in record.networks):
-            del fields["label_smoothing"]
-            if fields["name"] == "spatial-small":
-                del fields["mean"]  # its default is a tuple, and a list in JSON
-        old.write_record(record)
-    (results,) = read_results(tmp_path)
-    assert [experiment.model for experiment in results.experiments] == ["spatial", "temporal", "average", "svm"]
-    stair("fuse", tmp_path / "new/spatial", tmp_path / "new/temporal", "--out", tmp_path / "old/two-stream")
 
 
 @pytest.mark.parametrize("text", ["[1]", "{}", '[{"epoch": 1}, {"epoch": 2}]'])
@@ -158,50 +139,6 @@ def test_missing_and_unreadable_videos_are_counted_and_every_class_is_kept(data,
     assert "3 of 6 validation videos: 2 missing, 1 unreadable" in before_training
     assert "3 of 6 validation videos scored" in result.out and "Only 10 of 15 training videos" in result.out
     assert Run(tmp_path / "run").scores().classes == ("down", "sideways", "up")
-
-
-def test_two_classes_and_fewer_videos_than_a_batch_train_and_fuse(tmp_path):
-    root = make_dataset(tmp_path / "data", 3, 1, {"$5 & <b>": (2, 0), "料理": (0, 2)})
-    for kind in ("spatial", "temporal"):
-        stair(*training(f"{kind}-small", root, tmp_path / kind, batch_size=64))
-    stair("fuse", tmp_path / "spatial", tmp_path / "temporal", "--out", tmp_path / "fused")
-    metrics = Run(tmp_path / "fused").metrics()
-    assert (list(metrics.per_class), metrics.video_top5) == (["$5 & <b>", "料理"], 1)
-
-
-def test_other_data_is_matched_by_class_name_and_leaks_are_marked(resnet, data, tmp_path):
-    own, model = Run(resnet).metrics(), (resnet / "model.npz").read_bytes()
-    other = tmp_path / "other"
-    shutil.copytree(data / "val/up", other / "up")
-    shutil.copytree(data / "train/sideways", other / "sideways")
-    assert "trained on 5 of the 7 scored videos" in stair("evaluate", resnet, other).out
-    (results,) = (resnet / "evaluations").iterdir()
-    scores = Run(results).scores()
-    assert scores.labels.tolist() == [1] * 5 + [2] * 2
-    assert (scores.probabilities[-2:] == Run(resnet).scores().probabilities[-2:]).all()
-    assert (Run(resnet).metrics(), (resnet / "model.npz").read_bytes()) == (own, model)
-    (other / "up").rename(other / "dancing")
-    assert "does not know: dancing" in stair("evaluate", resnet, other, status=1).err
-
-
-def test_the_runs_own_results_survive_a_namesake_dataset_and_lost_videos(data, tmp_path):
-    root, run = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
-    stair(*training(RESNET, root, run))
-    before = contents(run)
-    namesake = shutil.copytree(data, tmp_path / "namesake")
-    shutil.copy(data / "val/up/val020.mp4", namesake / "val/down/val000.mp4")
-    stair("evaluate", run, namesake)
-    (root / "val/up/val020.mp4").write_text("damaged")
-    assert "5 of 6 validation videos scored" in stair("evaluate", run).out
-    assert len(list((run / "evaluations").iterdir())) == 2
-    assert contents(run).items() >= before.items()
-
-
-def test_class_folders_that_have_grown_are_still_split_for_their_own_run(data, tmp_path):
-    root = shutil.copytree(data / "train", tmp_path / "data")
-    stair(*training(RESNET, root, tmp_path / "run"))
-    shutil.copy(data / "val/up/val020.mp4", root / "up")
-    assert "3 of 3 validation videos scored" in stair("evaluate", tmp_path / "run").out
 
 
 def test_videos_that_the_starting_weights_were_trained_on_count_as_seen(runs, data, tmp_path):

@@ -47,7 +47,7 @@ def test_the_stored_svm_decides_as_scikit_learns(present):
     weights, biases = fit_svm([scores[:100] for scores in streams], labels[:100])
     features = np.hstack([normalize(scores) for scores in streams])
     svm = LinearSVC(multi_class="crammer_singer", random_state=0).fit(features[:100], labels[:100])
-    assert ((stacked(streams) @ weights.T + biases).argmax(axis=1) == svm.predict(features)).all()
+    assert ((stacked(streams).array @ weights.T + biases).argmax(axis=1) == svm.predict(features)).all()
 
 
 @pytest.mark.parametrize(("n_classes", "sharpness"), [(3, 0.2), (30, 1), (30, 4)])
