@@ -77,7 +77,7 @@ def test_validation_files_that_were_replaced_in_place_leave_the_runs_own_scores(
 
 def test_a_read_only_run_is_scored(resnet, tmp_path, monkeypatch):
     before, access = set(resnet.rglob("*")), os.access  # permissions would not stop a test that runs as root
-    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).startswith(str(resnet)) and access(path, mode))
+    monkeypatch.setattr(os, "access", lambda path, mode: (path, mode) != (resnet, os.W_OK) and access(path, mode))
     result = stair("evaluate", resnet)
     assert "only printed" in result.err and "Confusion matrix" in result.out
     stair("evaluate", resnet, "--out", tmp_path / "results")
