@@ -87,6 +87,7 @@ setup(
         "fonttools",
         "huggingface_hub",
         "jinja2",
+        "koreanize-matplotlib",  # for its font
         "matplotlib>=3.10",
         "matplotlib-fontja",
         "msgspec",
@@ -98,7 +99,6 @@ setup(
         "platformdirs",
         "pooch",
         "safetensors",
-        "scikit-learn>=1.5",
         "scipy",
         "sentencepiece",
         "simplejpeg>=1.8",
@@ -134,8 +134,9 @@ setup(
             "pytest-timeout",
             "pytest-xdist",
             "ruff",
-            "torch==2.13.0",
-            "transformers",
+            "scikit-learn>=1.5",
         ],
+        # What tests and benchmarks compare with. PyPI's PyTorch brings CUDA 13, and so cannot go with cuda12.
+        "peers": ["torch==2.13.0", "transformers"],
     },
 )

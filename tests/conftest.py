@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from stair_core.parallel.devices import gpu_count
 from tests.support.commands import TINY, make_dataset, stair, training
 from tests.support.fabricate import make_demo
+
+PEERS = "torch", "transformers"
 
 # Compiled kernels outlive the private cache below.
 os.environ.setdefault("NUMBA_CACHE_DIR", platformdirs.user_cache_dir("stair-actions"))
@@ -67,3 +70,21 @@ def downloads():
     """For tests of published models. The hub's client keeps them in its own cache from one test run to the next."""
     if not os.environ.get("STAIR_TEST_DOWNLOADS"):
         pytest.skip("needs a large download, and STAIR_TEST_DOWNLOADS is not set")
+
+
+def skipped_without_peer(report, path):
+    """PyTorch is gigabytes, so it is an extra. A test that cannot import it is skipped."""
+    for peer in PEERS:
+        if report.failed and f"No module named '{peer}'" in str(report.longrepr) and not find_spec(peer):
+            report.outcome, report.longrepr = "skipped", (str(path), 0, f"needs {peer}: run with EXTRAS=peers")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return skipped_without_peer((yield), collector.path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skipped_without_peer((yield), item.path)

@@ -201,4 +201,4 @@ MOTION = MotionRecipe(
 SIGLIP = ProbeRecipe(name="siglip", pretrained="google/siglip-base-patch16-224", short_side=224, size=224, views=2)
 
 # One of each kind of network that `stair finetune` trains.
-ON_CPU = PARTS = SIGLIP, APPEARANCE, MOTION
+PARTS = SIGLIP, APPEARANCE, MOTION

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from flow.codec import ZERO, dequantise
 from stair.models.streams import SteadyFlow
 from stair_core.cache.source import Source
-from stair_core.loading.views import Input, View
+from stair_core.loading.views import Input, Normalisation, View
 
 SPACING = 4  # pixels between the vectors that the window is found from
 STEADINESS = 4.0  # fields over which the window's path is smoothed
@@ -83,6 +83,10 @@ class MotionClip(Input):
     @property
     def mirror_signs(self) -> NDArray[np.float32]:
         return np.array([-1, 1, 1], np.float32)
+
+    @property
+    def normalisation(self) -> Normalisation:
+        return Normalisation("pictures of dx, dy and speed, as MotionClip makes them", 1 / LEVELS, -ZERO / LEVELS)
 
     def shape(self, size: int) -> tuple[int, ...]:
         return (self.length, size, size, 3)

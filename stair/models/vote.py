@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import chainer.functions as F
 import numpy as np
+from chainer import Variable
 
 from stair.models.recipes import AppearanceRecipe, MotionRecipe, ProbeRecipe
-from stair_core.models.classifier import Probabilities, log_softmax
+from stair_core.models.classifier import Probabilities
 from stair_core.models.fusion import Fusion
 from stair_core.models.network import Network
 from stair_core.runs.archive import Arrays, under
@@ -41,11 +43,10 @@ class Vote(Fusion):
         header, arrays = super().contents()
         return header | {"appearance_weight": self.appearance_weight}, arrays
 
-    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
+    def rule(self, probabilities: Sequence[Variable]) -> Variable:
         appearance, motion = probabilities
         softened = (1 - self.doubt) * appearance + self.doubt / len(self.classes)
-        logits = np.log(np.maximum(motion, np.finfo(np.float32).tiny)) + self.appearance_weight * np.log(softened)
-        return np.exp(log_softmax(logits)).astype(np.float32)
+        return F.log(F.clip(motion, float(np.finfo(np.float32).tiny), 2.0)) + self.appearance_weight * F.log(softened)
 
     def alternatives(self, probabilities: Sequence[Probabilities]) -> dict[str, Probabilities]:
         return dict(zip(PARTS, probabilities, strict=True))

@@ -4,11 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import load_file
-from torch.nn import functional as F
 
 import stair as library
 from stair.catalogue import load_classifier
@@ -57,6 +54,10 @@ def test_evaluate_gives_the_same_scores(finished, copy):
 
 
 def test_the_appearance_network_is_the_pretrained_one(finished, weights):
+    import torch
+    from safetensors.torch import load_file
+    from torch.nn import functional as F
+
     tensors, link = load_file(weights), load_classifier(finished[0]).networks[0].link
 
     def unit(x, conv, norm, stride=1):
