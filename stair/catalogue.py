@@ -7,7 +7,7 @@ import lrcn.recipe as lrcn
 import resnet3d.recipe as resnet3d
 import two_stream.recipe as two_stream
 from stair.models.own import import_recipe
-from stair.models.recipes import ON_CPU
+from stair.models.recipes import PARTS
 from stair_core.errors import StairError, UsageError
 from stair_core.models.recipe import Recipe
 from stair_core.runs.archive import open_archive
@@ -28,7 +28,7 @@ RECIPES: dict[str, Recipe] = {
     ]
     for recipe in model
 }
-KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *ON_CPU)}
+KINDS: dict[str, type[Recipe]] = {recipe.kind: type(recipe) for recipe in (*RECIPES.values(), *PARTS)}
 
 
 def recipe_named(name: str) -> Recipe:

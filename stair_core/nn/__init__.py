@@ -1,8 +1,9 @@
 """Channels-last layers for Chainer, with fast back ends for the CPU and for cuDNN. See docs/layers.md."""
 
 from stair_core.nn.check import self_check
+from stair_core.nn.freezing import freeze
 from stair_core.nn.functions import flatten, global_mean, normalize
-from stair_core.nn.layer import configure, freeze, skip_init
+from stair_core.nn.layer import configure, skip_init
 from stair_core.nn.links import LRN, LSTM, Conv, ConvBN, ConvBNAddReLU, Dropout, Linear, MaxPool
 from stair_core.nn.model import Activations, Model
 from stair_core.nn.optimizer import MomentumSGD

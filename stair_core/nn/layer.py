@@ -1,4 +1,4 @@
-"""What all layers share: the switches `configure`, `freeze` and `skip_init`, and weights kept between calls."""
+"""What all layers share: the switches `configure` and `skip_init`, and weights kept between calls."""
 
 import contextlib
 import contextvars
@@ -31,13 +31,14 @@ class Layer(chainer.Chain):
         return param.array if self.frozen else param
 
     def kept(self, make: Callable[[], Any]) -> Any:
-        """What `make` gave last time, if the weights have been constant since."""
-        if not self.constant:
+        """What `make` gave last time, if the weights have been constant since. A CPU would gain nothing by that."""
+        if not self.constant or self.xp is np:
             self._kept = None
             return make()
-        if self._kept is None:
-            self._kept = make()
-        return self._kept
+        updates = [(id(param.raw_array), param.update_rule and param.update_rule.t) for param in self.params()]
+        if self._kept is None or self._kept[0] != updates:
+            self._kept = updates, make()
+        return self._kept[1]
 
     def weights(self, param: chainer.Parameter) -> Weights:
         return self.kept(lambda: Weights(param.array, lasting=self.constant))
@@ -67,18 +68,11 @@ def layers_of(link: chainer.Link) -> list[Layer]:
 
 
 def configure(model: chainer.Link, layers: str = "fast") -> None:
-    """Choose our layers (`fast`) or Chainer's own (`stock`). Call it also after writing into a used model's arrays."""
+    """Choose our layers (`fast`) or Chainer's own (`stock`). On a GPU, call it also after writing into weights."""
     if layers not in ("fast", "stock"):
         raise UsageError(f"layers must be fast or stock, not {layers!r}")
     for layer in layers_of(model):
         layer.fast = layers == "fast"
-        layer.forget()
-
-
-def freeze(link: chainer.Link) -> None:
-    """Give `link` no gradients and no updates, and fix its batch norm statistics."""
-    for layer in layers_of(link):
-        layer.frozen = True
         layer.forget()
 
 
@@ -96,6 +90,9 @@ def parameter(shape: Ints, initializer: Any) -> chainer.Parameter:
     """A float32 parameter; None stands for LeCun's normal, as in Chainer's links."""
     # Given a shape in place of an array, Parameter would also allocate and fill a gradient.
     array: Array = np.zeros(shape, np.float32)
+    initializer = chainer.initializers._get_initializer(initializer)
     if _initializing.get():
-        chainer.initializers._get_initializer(initializer)(array)
-    return chainer.Parameter(array)
+        initializer(array)
+    param = chainer.Parameter(array)
+    param.initializer = initializer  # for `link.copy(mode="init")`
+    return param

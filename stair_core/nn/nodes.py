@@ -49,10 +49,14 @@ class Node(chainer.FunctionNode):
         return (self.run(*map(_contiguous, inputs)),)
 
     def backward(self, wanted: Sequence[int], grads: Sequence[Variable]) -> list[Variable]:
+        if chainer.config.enable_backprop:
+            raise RuntimeError(f"{self.label} has no second derivative. Call nn.configure(model, 'stock') first.")
         # Letting go of the activations layer by layer lowers the peak of memory.
         saved, self.saved = self.saved, None
         if saved is None:
-            raise RuntimeError(f"{self.label} can be backpropagated through only once")
+            raise RuntimeError(
+                f"{self.label} can be backpropagated through only once. nn.configure(model, 'stock') lifts that."
+            )
         arrays = self.gradients(saved, _contiguous(grads[0].array), wanted)
         return [_constant(arrays[i]) for i in wanted]
 

@@ -1,6 +1,7 @@
 """What the links promise beyond agreeing with the stock path."""
 
 import copy
+import functools
 
 import chainer
 import chainer.functions as F
@@ -80,9 +81,9 @@ def train_forward(link, x):
         link(x)
 
 
-def update_after_inference(link, x):
-    optimizer = nn.MomentumSGD(0.1, 0.9, 0.5).setup(link)
-    optimizer.backward(F.sum(link(x)))
+def update_after_inference(optimizer, link, x):
+    optimizer.setup(link)
+    F.sum(link(x) ** 3).backward()
     infer(link, x)
     optimizer.update()
 
@@ -94,7 +95,8 @@ def write_and_configure(link, x):
 
 CHANGES = [
     train_forward,
-    update_after_inference,
+    functools.partial(update_after_inference, nn.MomentumSGD(0.1, 0.9, 0.5)),
+    functools.partial(update_after_inference, chainer.optimizers.SGD(0.1)),
     write_and_configure,
     lambda link, x: load(link, state_of(nn.ConvBN(4, 4, 3))),
     lambda link, x: link.copyparams(nn.ConvBN(4, 4, 3)),
@@ -102,13 +104,15 @@ CHANGES = [
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_folded_weights_do_not_go_stale(change):
-    link, x = nn.ConvBN(4, 4, 3), normal(2, 4, 4, 4, 4)
+@pytest.mark.parametrize("device", ["@numpy", pytest.param("@cupy:0", marks=pytest.mark.gpu)])
+def test_folded_weights_do_not_go_stale(change, device):
+    link = nn.ConvBN(4, 4, 3).to_device(device)
+    x = link.device.send(normal(2, 4, 4, 4, 4))
     before = infer(link, x)
     change(link, x)
-    fresh = infer(load(nn.ConvBN(4, 4, 3), state_of(link)), x)
+    fresh = infer(load(nn.ConvBN(4, 4, 3), state_of(link)).to_device(device), x)
     assert abs(fresh - before).max() > 0.01
-    np.testing.assert_array_equal(infer(link, x), fresh)
+    assert (infer(link, x) == fresh).all()
 
 
 @LAYERS
@@ -164,6 +168,8 @@ def test_a_nan_reaches_the_output(target):
     "call",
     [
         lambda: nn.Conv(2, 8, 4, 3)(normal(1, 5, 5, 4)),
+        lambda: nn.Conv(2, 3, 4, 3)(normal(1, 5, 5, 4)),
+        lambda: nn.ConvBN(3, 4, 1)(normal(1, 3, 5, 5, 5)),
         lambda: nn.Conv(2, 4, 4, 3)(normal(1, 2, 5, 4)),
         lambda: nn.Conv(3, 4, 4, 3)(normal(1, 5, 5, 4)),
         lambda: nn.Conv(2, 4, 6, 3, groups=4),
@@ -177,6 +183,15 @@ def test_a_nan_reaches_the_output(target):
 def test_shapes_that_would_send_a_kernel_out_of_bounds_are_refused(call):
     with pytest.raises(ValueError):
         call()
+
+
+@pytest.mark.parametrize(
+    "link",
+    [nn.Conv(2, 4, 4, 3), nn.ConvBN(4, 4, (1, 1)), nn.Linear(4, 4), nn.MaxPool(2, 2), nn.LRN(), nn.Dropout(0.5, 0)],
+)
+def test_pixels_are_refused(link):
+    with pytest.raises(TypeError, match="not uint8"):
+        link(np.zeros((1, 5, 5, 4), np.uint8))
 
 
 def test_the_self_check_passes(target):

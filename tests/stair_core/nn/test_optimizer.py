@@ -42,6 +42,38 @@ def test_steps_in_parts_are_those_of_chainers_optimiser(layers):
     np.testing.assert_allclose(model.W.array, reference.W.array, atol=1e-6)
 
 
+def own_rate(optimizer):
+    optimizer.target[1].W.update_rule.hyperparam.lr = 0.2
+
+
+CUSTOMS = {
+    "none": lambda optimizer: None,
+    "disable_update": lambda optimizer: optimizer.target[0].disable_update(),
+    "hook": lambda optimizer: optimizer.add_hook(optimizer_hooks.Lasso(0.1)),
+    "own hook": lambda optimizer: optimizer.target[0].W.update_rule.add_hook(optimizer_hooks.Lasso(0.1)),
+    "own rate": own_rate,
+}
+
+
+@pytest.mark.parametrize("clip", [None, 2])
+@pytest.mark.parametrize("custom", CUSTOMS)
+def test_it_keeps_chainers_contract(custom, clip):
+    model = chainer.ChainList(nn.Linear(5, 4), chainer.links.Linear(4, 3), nn.Linear(2, 2))  # the last is unused
+    theirs = chainer.optimizers.MomentumSGD(0.05, 0.9).setup(copy.deepcopy(model))
+    if clip:
+        theirs.add_hook(optimizer_hooks.GradientClipping(clip))
+    theirs.add_hook(optimizer_hooks.WeightDecay(0.1))
+    ours = nn.MomentumSGD(0.05, 0.9, 0.1, clip).setup(model)
+    for optimizer in (ours, theirs):
+        for step in range(4):
+            if step == 1:
+                CUSTOMS[custom](optimizer)
+            optimizer.update(lambda net, x: F.mean(net[1](net[0](x)) ** 2), optimizer.target, normal(6, 5, seed=step))
+    assert ours.t == theirs.t
+    for name, expected in state_of(theirs.target).items():
+        np.testing.assert_allclose(state_of(model)[name], expected, atol=1e-6)
+
+
 def test_a_loaded_optimiser_goes_on_exactly():
     first = nn.MomentumSGD(0.01, 0.9, 0.1).setup(nn.Linear(5, 3))
     take_step(first, 0)

@@ -1,0 +1,57 @@
+"""Freezing any link, in a way that every optimiser respects, whether it is set up before or after."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import chainer
+
+from stair_core.nn.layer import Layer
+
+
+def freeze(link: chainer.Link) -> None:
+    """Give `link` no gradients and no updates, and fix its batch norm statistics."""
+    for param in link.params():
+        _freeze(param)
+    for each in link.links():
+        if isinstance(each, Layer):
+            each.frozen = True
+        elif isinstance(each, chainer.links.BatchNormalization) and not isinstance(each, _FixedStatistics):
+            each.__class__ = _fixed(type(each))
+
+
+class _FrozenParameter(chainer.Parameter):
+    def update(self) -> None:
+        """Without a gradient, Chainer's optimisers would still apply their weight decay and momentum."""
+
+    def __copy__(self) -> chainer.Parameter:
+        return _freeze(super().__copy__())
+
+    def __reduce__(self) -> Any:
+        return _recover, super().__reduce__()
+
+
+def _freeze(param: chainer.Parameter) -> chainer.Parameter:
+    param.__class__ = _FrozenParameter
+    param._requires_grad = param.node._requires_grad = False
+    param.cleargrad()
+    return param
+
+
+def _recover(make: Callable[..., chainer.Parameter], arguments: tuple[Any, ...]) -> chainer.Parameter:
+    return _freeze(make(*arguments))
+
+
+class _FixedStatistics(chainer.links.BatchNormalization):
+    def forward(self, x: chainer.Variable, **options: Any) -> chainer.Variable:
+        with chainer.using_config("train", False):
+            return super().forward(x, **options)
+
+
+@functools.cache
+def _fixed(kind: type) -> type:
+    return (
+        _FixedStatistics
+        if kind is chainer.links.BatchNormalization
+        else type(kind.__name__, (_FixedStatistics, kind), {})
+    )
