@@ -13,11 +13,12 @@ from stair_core.runs.records import RANDOM, Metrics, Record
 NEUTRAL = ("seed", "layers", "precision", "micro_batch")
 
 
-def objections(run: Run, metrics: Metrics | None = None) -> list[str]:
+def objections(run: Run | Path | str, metrics: Metrics | None = None) -> list[str]:
     """Why the run's score may not be compared with the paper, as sentences. There are none if it may.
 
     `metrics` are those of an evaluation of the run, in place of its own.
     """
+    run = run if isinstance(run, Run) else Run(Path(run))
     record, metrics = run.record(), metrics or run.metrics()
     reasons = deviations(run)
     if metrics.dataset.version == "v1.1":
