@@ -11,13 +11,14 @@ from stair_core.exports import lazily
 if TYPE_CHECKING:
     from stair.models.own import ClipRecipe
     from stair.prediction.recogniser import Recogniser
+    from stair.training.video_dataset import VideoDataset
     from stair_core.models.classifier import Classifier
     from stair_core.models.recipe import Recipe
 
 ZERO_SHOT = "zero-shot"
 
-__all__ = ["ClipRecipe", "load"]
-__getattr__ = lazily(__name__, ClipRecipe="stair.models.own")
+__all__ = ["ClipRecipe", "VideoDataset", "load"]
+__getattr__ = lazily(__name__, ClipRecipe="stair.models.own", VideoDataset="stair.training.video_dataset")
 
 
 def load(
