@@ -37,8 +37,9 @@ class Backlog:
         self._origin: float | None = None  # the monotonic time of the stretch's start, while the model has work
         self._ended = False
 
-    def ends_window(self, frame: Frame) -> bool:
-        return frame.stop >= self.length and (frame.stop - self.length) % self.stride == 0
+    def missing(self, frame: Frame) -> int:
+        """How many more frames it takes to end a window."""
+        return max(self.length - frame.stop, (self.length - frame.stop) % self.stride)
 
     def _is_due(self, frame: Frame) -> bool:
         return self._is_live and self._origin is not None and self._origin + frame.stop / self.rate <= time.monotonic()
@@ -65,7 +66,7 @@ class Backlog:
                 self._changed.wait_for(lambda: self._frames or self._ended, timeout)
             if self._ended and not self._frames:
                 return None
-            ends = [count for count, frame in enumerate(self._frames, 1) if self.ends_window(frame)]
+            ends = [count for count, frame in enumerate(self._frames, 1) if not self.missing(frame)]
             due = [count for count in ends if self._is_due(self._frames[count - 1])]
             count = due[-1] if due else ends[0] if ends else len(self._frames)
             self._changed.notify_all()

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair.prediction.input import Video, VideoInput
+from stair.prediction.scoring import WindowScorer
 from stair.prediction.timeline import UNKNOWN, Segment, Window, merged
 from stair_core.cache.source import Source
-from stair_core.cache.windowed import WindowSource
 from stair_core.errors import StairError, UsageError
 from stair_core.models.classifier import Classifier, Probabilities
 from stair_core.streams import Stream
@@ -70,7 +70,7 @@ class Recogniser:
 
     def predict(self, video: Video, *, fps: float = 30.0, min_probability: float = 0.0) -> Prediction:
         """Score the whole video by the model's test protocol, as `stair evaluate` does."""
-        return self._score(self._open(video, fps).whole(), min_probability)
+        return self._prediction(self.classifier.score(self._open(video, fps).whole()), min_probability)
 
     def features(self, video: Video, *, fps: float = 30.0) -> NDArray[np.float32]:
         """What enters the last layer, averaged over the test views."""
@@ -90,7 +90,10 @@ class Recogniser:
                 return error
 
         for source in self._ahead(map(read, videos)):
-            yield source if isinstance(source, StairError) else self._score(source, min_probability)
+            if isinstance(source, StairError):
+                yield source
+            else:
+                yield self._prediction(self.classifier.score(source), min_probability)
 
     def timeline(
         self,
@@ -120,16 +123,17 @@ class Recogniser:
 
         By default a window is the fewest whole clips of the model that last 2 s, and windows overlap by half.
         """
-        opened = self._open(video, fps)
+        opened, score = self._open(video, fps), WindowScorer(self.classifier)
         for part in self._ahead(opened.windows(*self.in_frames(window, stride, opened.rate))):
-            yield self.score_window(part, opened.start, opened.rate, min_probability)
+            start, end = (opened.start + frame / opened.rate for frame in (part.start, part.stop))
+            yield self.window(start, end, score(part), min_probability)
 
     def in_frames(self, window: float | None, stride: float | None, rate: float) -> tuple[int, int]:
         """A window's length and stride, from seconds to frames that come at `rate`."""
         for name, seconds in (("the window", window), ("the stride", stride)):
             if seconds is not None:
                 _check(name, seconds, 0.001, LONGEST_WINDOW)
-        clip = max((network.input.frames for network in self.classifier.networks), default=1)
+        clip = max(network.input.frames for network in self.classifier.networks)
         usual = clip * max(math.ceil(SHORTEST_DEFAULT_WINDOW * rate / clip - 0.05), 1)  # 30.01 frames/s is 30
         length = max(round(window * rate) if window else usual, 2)  # flow needs two frames
         step = max(round(stride * rate), 1) if stride else length // 2
@@ -137,16 +141,14 @@ class Recogniser:
             raise UsageError(f"a stride of {stride:g} s would leave gaps between windows of {length / rate:.3g} s")
         return length, step
 
-    def score_window(self, part: WindowSource, origin: float, rate: float, min_probability: float) -> Window:
-        """`part` counts frames that come at `rate`, from the time `origin` on."""
-        best = self._score(part, min_probability)
-        window = Window(origin + part.start / rate, origin + part.stop / rate, best.label, best.probability)
-        window.probabilities = best.probabilities
+    def window(self, start: float, end: float, probabilities: Probabilities, min_probability: float) -> Window:
+        best = self._prediction(probabilities, min_probability)
+        window = Window(start, end, best.label, best.probability)
+        window.probabilities = probabilities
         return window
 
-    def _score(self, source: Source, min_probability: float = 0.0) -> Prediction:
+    def _prediction(self, probabilities: Probabilities, min_probability: float) -> Prediction:
         _check("min_probability", min_probability, 0, 1)
-        probabilities = self.classifier.score(source)
         if not np.isfinite(probabilities).all():
             raise StairError("the model's scores are not finite: its weights have diverged. Train it with a lower lr.")
         return Prediction(self.classes, probabilities, min_probability)

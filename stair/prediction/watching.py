@@ -11,6 +11,7 @@ import numpy as np
 from stair.prediction.feed import Backlog, Feed
 from stair.prediction.printing import window_fields
 from stair.prediction.recogniser import Recogniser
+from stair.prediction.scoring import WindowScorer
 from stair_core.cache.windowed import PushedRecords, WindowSource
 from stair_core.errors import UsageError
 from stair_core.video.cameras import Camera
@@ -41,9 +42,9 @@ def watch(
 
 
 def _stretch(model: Recogniser, backlog: Backlog, timeout: float, min_probability: float) -> Iterator[Event]:
-    """Frames are encoded as they come, so that at a window's end only the network is left to run."""
+    """Frames are encoded and views scored as they come, so that little is left to do at a window's end."""
     tracks = [PushedRecords(stream, backlog.length, model.gpu) for stream in model.streams]
-    scored = backlog.length - backlog.stride
+    score, scored = WindowScorer(model.classifier), backlog.length - backlog.stride
     while (frames := backlog.take(timeout)) is not None:
         if not frames:
             yield _event("lost", cause=f"no frame has come for {timeout:g} s")
@@ -51,11 +52,16 @@ def _stretch(model: Recogniser, backlog: Backlog, timeout: float, min_probabilit
         yield _event("connected", frames[0].came)
         for track in tracks:
             track.extend([frame.pictures[track.stream.frames] for frame in frames])
-        if backlog.ends_window(last := frames[-1]):
-            source = WindowSource(last.stop - backlog.length, last.stop, tracks)
-            window = model.score_window(source, backlog.start, backlog.rate, min_probability)
-            skipped, scored = (last.stop - scored) // backlog.stride - 1, last.stop
-            yield _event("window", last.came, skipped=skipped, **window_fields(window, model.classes))
+        last = frames[-1]
+        missing = backlog.missing(last)
+        source = WindowSource(last.stop + missing - backlog.length, last.stop + missing, tracks, missing)
+        if missing:
+            score.prepare(source)
+            continue
+        start, end = (backlog.start + frame / backlog.rate for frame in (source.start, source.stop))
+        window = model.window(start, end, score(source), min_probability)
+        skipped, scored = (last.stop - scored) // backlog.stride - 1, last.stop
+        yield _event("window", last.came, skipped=skipped, **window_fields(window, model.classes))
 
 
 def _event(kind: str, when: float | None = None, **fields: Any) -> Event:

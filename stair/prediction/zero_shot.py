@@ -5,95 +5,85 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
-import chainer
-import chainer.functions as F
 import numpy as np
+from chainer import Variable
+from numpy.typing import NDArray
 
-from stair.models.siglip import BIAS, SCALE, SIZE, WEIGHTS, WIDTH, Features, ImageTower, TextTower, logits
+from stair.models.recipes import ProbeRecipe
+from stair.models.siglip import BIAS, SCALE, SIZE, WEIGHTS, WIDTH, Features, ImageTower, TextTower, squeeze
 from stair.results.class_names import STAIR_CLASSES
+from stair_core import nn
 from stair_core.cache.source import Source
 from stair_core.errors import UsageError
 from stair_core.files import user_cache_dir, write_file
-from stair_core.models.classifier import Classifier, Probabilities, log_softmax
+from stair_core.loading.views import View
 from stair_core.models.network import Network
-from stair_core.nn.check import check_gpu
-from stair_core.runs.archive import Arrays
-from stair_core.streams import FrameSpec, Stream
+from stair_core.streams import FrameSpec, Pixels
 from two_stream.views import RgbFrame
 
 # Chosen on 162 training videos of nine UCF101 classes. Of eight prompts this one was best, with 154 right from two
 # frames (143 from one, 152 from three); the bare name gave 144.
 PROMPT = "a person {}"
-FEWEST_FRAMES, MOST_FRAMES = 2, 8
-FRAMES = FrameSpec(short_side=256, max_fps=4.0, crop_bars=True)
-SPACING = 10  # of those frames, between the ones that are looked at in a longer video
+FEWEST_VIEWS, MOST_VIEWS = 2, 8
+FRAME_RATE = 4.0
+SPACING = 10  # frames between the views of a longer video
 WHOLE_SENTENCE = re.compile(r"(an?|the|no|nobody|nothing|empty|someone|somebody|people)\b")
 
 
-class ZeroShotNet(chainer.Chain):
-    """From pictures (N, 3, H, W) between -1 and 1 to logits."""
+class ZeroShotNet(nn.Model):
+    """Pictures (N, 3, 224, 224) between -1 and 1 to logits. The rows of `fc` are the features of the classes' texts."""
 
-    def __init__(self, tower: ImageTower, texts: Features) -> None:
-        super().__init__()
-        self.add_persistent("texts", texts)
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(shape=(3, SIZE, SIZE))
         with self.init_scope():
-            self.tower = tower
+            self.tower = ImageTower.pretrained()
+            self.fc = nn.Linear(WIDTH, n_classes, initialW=0)
 
-    def forward(self, x: chainer.Variable) -> chainer.Variable:
-        return SCALE * F.linear(self.tower(F.moveaxis(x, 1, -1)), self.texts) + BIAS
+    def activations(self, h: Variable) -> nn.Activations:
+        yield "tower", (h := self.tower(h))
+        yield "fc", self.fc(h)
 
 
-class ZeroShot(Classifier):
-    input, size = RgbFrame(FRAMES, 1, 1, mean=(127.5,) * 3, std=(127.5,) * 3), SIZE
+@dataclass(frozen=True)
+class SqueezedFrame(RgbFrame):
+    """A whole frame, resized as in SigLIP's training."""
 
-    def __init__(self, classes: Sequence[str] | None = None) -> None:
-        self.classes = STAIR_CLASSES if classes is None else tuple(classes)
-        if isinstance(classes, str) or len(self.classes) < 2 or not all(isinstance(name, str) for name in self.classes):
-            raise UsageError(f"zero-shot needs a list of two or more names of classes, not {classes!r}")
-        self.trained_on = np.zeros(0, np.uint64)
-        self._texts = text_features(prompts(self.classes))  # first, so that the two towers are never held together
-        self.link = ZeroShotNet(ImageTower.pretrained(), self._texts)
-        self._latest: dict[bytes, Features] = {}
+    def read(self, source: Source, view: View, pixels: Pixels, affine: NDArray[np.float32]) -> None:
+        pixels[...] = squeeze(source.frames(self.indices(source, view)))
+        _, affine[0], affine[1] = self.normalisation
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroShotRecipe(ProbeRecipe):
+    kind: ClassVar[str] = "zero-shot"
+
+    def build(self, n_classes: int) -> ZeroShotNet:
+        return ZeroShotNet(n_classes)
 
     @property
-    def networks(self) -> tuple[Network, ...]:
-        return ()
+    def input(self) -> RgbFrame:
+        return SqueezedFrame(FrameSpec(self.short_side, FRAME_RATE), 1, 1, (127.5,) * 3, (127.5,) * 3)
 
-    @property
-    def adapted_streams(self) -> tuple[Stream, ...]:
-        return (FRAMES,)
-
-    def features(self, source: Source) -> Features:
-        return self._embedded(source).mean(axis=0)
-
-    def _embedded(self, source: Source) -> Features:
-        """(frames, 768), of the middles of equal parts of the video."""
+    def test_views(self, source: Source) -> list[View]:
+        """The middle frames of equal parts of the video."""
         count = source.count("frames")
-        parts = min(max(round(count / SPACING), FEWEST_FRAMES), MOST_FRAMES)
-        frames = source.frames((2 * part + 1) * count // (2 * parts) for part in range(parts))
-        keys = [hashlib.sha256(frame.data).digest() for frame in frames]
-        # Windows that overlap by half share a frame, so each costs one.
-        known = {key: row for key, row in self._latest.items() if key in keys}
-        new = {key: frame for key, frame in zip(keys, frames, strict=True) if key not in known}
-        self._latest = known = known | dict(zip(new, self.link.tower.embed(list(new.values())), strict=True))
-        return np.stack([known[key] for key in keys])
+        parts = min(max(round(count / SPACING), self.views), MOST_VIEWS)
+        return [View((2 * part + 1) * count // (2 * parts)) for part in range(parts)]
 
-    def score(self, source: Source) -> Probabilities:
-        return np.exp(log_softmax(logits(self._embedded(source), self._texts))).mean(axis=0).astype(np.float32)
 
-    def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
-        return probabilities[0]
-
-    def use(self, gpu: int | None) -> None:
-        if gpu is not None:
-            check_gpu(gpu, "fast", "fp32")
-        self.link.to_device("@numpy" if gpu is None else f"@cupy:{gpu}")
-
-    def contents(self) -> tuple[dict[str, Any], Arrays]:
-        raise UsageError("zero-shot has no model file. Load it again with the same classes.")
+class ZeroShot(Network):
+    def __init__(self, classes: Sequence[str] | None = None) -> None:
+        names = STAIR_CLASSES if classes is None else tuple(classes)
+        if isinstance(classes, str) or len(names) < 2 or not all(isinstance(name, str) for name in names):
+            raise UsageError(f"zero-shot needs a list of two or more names of classes, not {classes!r}")
+        texts = text_features(prompts(names))  # first, so that the two towers are never held together
+        super().__init__(ZeroShotRecipe(name="zero-shot", size=SIZE, views=FEWEST_VIEWS), names)
+        self.link.fc.W.array[...], self.link.fc.b.array[...] = SCALE * texts, BIAS
+        self.fps = FRAME_RATE
 
 
 def prompts(classes: Sequence[str]) -> list[str]:

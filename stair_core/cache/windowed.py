@@ -19,6 +19,10 @@ class LatestRecords:
         self.lag = int(stream.name == "flow")  # N frames have N - 1 fields
         self.records: deque[bytes] = deque(maxlen=length - self.lag)
 
+    def latest(self, frames: int) -> tuple[bytes, ...]:
+        """The records of so many frames. A lone frame has one field."""
+        return tuple(self.records)[-max(frames - self.lag, 1) :]
+
 
 class PulledRecords(LatestRecords):
     """Of frames that can be asked for. The stream reads ahead, to encode many at once."""
@@ -55,15 +59,18 @@ class PushedRecords(LatestRecords):
 
 
 class WindowSource(Source):
-    """The frames from `start` to before `stop`, as if they were a video of their own."""
+    """The frames from `start` to before `stop`, as if they were a video of their own.
 
-    def __init__(self, start: int, stop: int, tracks: Sequence[LatestRecords]) -> None:
-        self.start, self.stop = start, stop
+    The last `missing` of them are counted, but have not come yet.
+    """
+
+    def __init__(self, start: int, stop: int, tracks: Sequence[LatestRecords], missing: int = 0) -> None:
+        self.start, self.stop, self.reached = start, stop, stop - missing
         self._tracks = {track.stream.name: track for track in tracks}
-        self._records = {track.stream.name: tuple(track.records) for track in tracks}
+        self._records = {track.stream.name: track.latest(self.reached - start) for track in tracks}
 
     def count(self, name: str) -> int:
-        return len(self._records[name])
+        return len(self._records[name]) + self.stop - self.reached
 
     def size(self, name: str) -> Size:
         return self._tracks[name].size

@@ -9,21 +9,22 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import av
 from av.container import InputContainer
 
-from stair_core.streams import MAX_SIDE, FrameSpec, Pixels
+from stair_core.streams import FrameSpec, Pixels
 from stair_core.video.decoding import Timed
 from stair_core.video.errors import VideoError
+from stair_core.video.packets import LIMITS, open_container
 from stair_core.video.pictures import ColourError
 from stair_core.video.reading import live_converter
 from stair_core.video.timing import LONGEST_REORDERING, borne_out, mean_rate, resample
 
 SAMPLED_FRAMES = 8  # for the frame rate, and for black bars
 OPTIONS = {
-    "max_pixels": str(MAX_SIDE * MAX_SIDE),
     # By default FFmpeg studies a stream for 5 s before it gives the first frame.
     "analyzeduration": "200000",
     "fpsprobesize": "0",
@@ -62,23 +63,21 @@ class Camera:
     def __init__(self, source: str, timeout: float) -> None:
         """After `timeout` seconds without a frame, the picture counts as lost."""
         self.timeout, self._format = timeout, None
+        self._address: str | Path
         if source.isdecimal() or source.startswith(("/dev/video", "/dev/v4l/")):
             self._address, self._format = f"/dev/video{source}" if source.isdecimal() else source, "v4l2"
         elif re.match(r"\w+://", source):
             self._address = source
         else:
-            self._address = "pipe:0" if source == "-" else f"file:{source}"
+            self._address = "pipe:0" if source == "-" else Path(source)
         self.is_file = os.path.isfile(0 if source == "-" else source)  # noqa: PTH113 (it never raises)
-        self.reconnects = not self._address.startswith(("pipe:", "file:"))
+        self.reconnects = isinstance(self._address, str) and source != "-"
         self._latest: tuple[float, float] | None = None  # a frame's time, and when it came
 
     def connect(self) -> Iterator[Stretch]:
         """The stretches of one connection. Read each to its end before the next. Either may raise VideoError."""
         try:
-            timeout = (2 * self.timeout, self.timeout) if self.reconnects else None
-            container = av.open(
-                self._address, format=self._format, options=OPTIONS, timeout=timeout, metadata_errors="replace"
-            )
+            container = self._open()
         except (av.FFmpegError, OSError) as error:
             raise _failure("cannot be opened", error) from None
         with container:
@@ -93,6 +92,13 @@ class Camera:
                 fps = _frame_rate([seconds for _, seconds in first], float(stream.guessed_rate or 0))
                 aspect = float(stream.sample_aspect_ratio or 1)
                 yield Stretch(first, frames, fps, aspect)
+
+    def _open(self) -> InputContainer:
+        if isinstance(self._address, Path):
+            return open_container(self._address, **OPTIONS)
+        timeout = (2 * self.timeout, self.timeout) if self.reconnects else None
+        options = OPTIONS | LIMITS
+        return av.open(self._address, format=self._format, options=options, timeout=timeout, metadata_errors="replace")
 
     def _timed(self, container: InputContainer) -> Iterator[tuple[int, av.VideoFrame, float]]:
         """Each frame, between the number of its stretch and its time. Time goes on where the frames' clock restarts."""
@@ -113,7 +119,7 @@ class Camera:
 
     def _decoded(self, container: InputContainer) -> Iterator[av.VideoFrame]:
         stream = container.streams.video[0]
-        stream.codec_context.options = {"max_pixels": OPTIONS["max_pixels"]}
+        stream.codec_context.options = dict(LIMITS)
         stream.codec_context.thread_type = "SLICE"  # threads that take a frame each hold as many back
         try:
             for packet in container.demux(stream):

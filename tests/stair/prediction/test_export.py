@@ -1,5 +1,10 @@
 import json
 import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import chainer
 import chainer.functions as F
@@ -10,7 +15,10 @@ import pytest
 
 import stair
 from stair.catalogue import RECIPES
+from stair.models.own import import_recipe
+from stair.models.recipes import APPEARANCE, MOTION, SIGLIP
 from stair.models.siglip import squeeze
+from stair.models.vote import Vote
 from stair.prediction.export.converting import convert
 from stair.prediction.export.files import export
 from stair.prediction.export.graph import CannotExport
@@ -21,7 +29,7 @@ from stair_core.models.state import state_of
 from tests.support import commands
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime  # noqa: E402
+import onnxruntime
 
 rng = np.random.default_rng(0)
 
@@ -90,6 +98,53 @@ def assert_fusion_exports(model, folder):
 
 def test_a_fused_model_exports_its_parts_and_its_rule(runs, tmp_path):
     assert_fusion_exports(runs / "two-stream", tmp_path)
+
+
+@pytest.mark.parametrize("appearance", [APPEARANCE, SIGLIP], ids=lambda recipe: recipe.name)
+def test_a_fine_tuned_model_exports(appearance, tmp_path, monkeypatch):
+    monkeypatch.setattr("stair.models.siglip.DEPTH", 1)
+    small = {"size": 32, "short_side": 32}
+    networks = [unsettled(Network(recipe.changed(small), "abc")) for recipe in (appearance, MOTION)]
+    Vote(*networks).save(tmp_path / "model.npz")
+    assert_fusion_exports(tmp_path / "model.npz", tmp_path)
+
+
+OWN = """
+import chainer, chainer.functions as F, chainer.links as L, stair
+
+class Recipe(stair.ClipRecipe):
+    def build(self, n_classes):
+        layers = L.Convolution3D(3, 4, 2), L.BatchNormalization(4), F.{}, F.dropout, L.Linear(None, n_classes)
+        return chainer.Sequential(*layers)
+
+RECIPE = Recipe(name="own", frames=4, size=16, short_side=32)
+"""
+
+
+@pytest.mark.parametrize("function", ["relu", "arctan"])
+def test_a_users_own_model_exports_or_is_told_why_not(function, tmp_path):
+    (tmp_path / f"with_{function}.py").write_text(OWN.format(function))
+    recipe = f"{tmp_path}/with_{function}.py:RECIPE"
+    network = unsettled(Network(import_recipe(recipe), "abc"))
+    network.save(tmp_path / "model.npz")
+    arguments = "export", tmp_path / "model.npz", "--recipe", recipe, "--out", tmp_path / "a.onnx"
+    if function == "relu":
+        commands.stair(*arguments)
+        assert_exports(network, tmp_path / "a.onnx", FRAMES)
+    else:
+        assert "arctan" in commands.stair(*arguments, status=1).err and not (tmp_path / "a.onnx").exists()
+
+
+def test_the_manuals_example_agrees_with_predict_and_imports_none_of_ours(runs, video, tmp_path):
+    page = (Path(__file__).parents[3] / "docs/predicting.md").read_text()
+    (example,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "onnxruntime" in code)
+    commands.stair("export", runs / "resnet3d", "--out", tmp_path / "model.onnx")
+    shutil.copy(video, tmp_path / "clip.mov")
+    guard = "import sys; sys.modules.update(stair=None, stair_core=None, chainer=None)\n"
+    code = f"{guard}{example}print(scores.tolist())"
+    *_, label, scores = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()
+    ours = stair.load(runs / "resnet3d").predict(video)
+    assert label == ours.label and json.loads(scores) == pytest.approx(ours.probabilities, abs=0.02)
 
 
 def test_zero_shot_exports(downloads, tmp_path):

@@ -98,9 +98,9 @@ def test_a_window_scores_as_its_frames_do_alone_and_flow_is_computed_once(runs, 
     assert len(fields) == 17
     assert [round(10 * window.start) for window in windows] == [0, 3, 6, 9, 11]
     for window in windows:
-        alone = recogniser.predict(frames[round(10 * window.start) : round(10 * window.end)])
-        assert (window.label, window.probability) == (alone.label, alone.probability)
-        np.testing.assert_array_equal(window.probabilities, alone.probabilities)
+        alone = recogniser.predict(frames[round(10 * window.start) : round(10 * window.end)], fps=10)
+        assert (window.label, window.probability) == (alone.label, pytest.approx(alone.probability))
+        np.testing.assert_allclose(window.probabilities, alone.probabilities, atol=1e-6)
 
 
 def test_a_timeline_finds_the_actions_in_their_order(runs):

@@ -15,7 +15,8 @@ import pytest
 
 import stair
 from stair.prediction.watching import alerts, watch
-from stair_core.video import write_video
+from stair_core.streams import FrameSpec
+from stair_core.video import read_frames, write_video
 from stair_core.video.cameras import Camera
 from tests.stair.prediction.conftest import MOTIONS
 from tests.support import commands
@@ -94,9 +95,22 @@ def test_a_recording_gets_the_windows_of_its_timeline(runs, tmp_path):
         assert ours["probabilities"] == pytest.approx(dict(zip(model.classes, window.probabilities, strict=True)))
 
 
+@pytest.mark.parametrize("kind", ["resnet3d", "spatial"])
+def test_views_that_are_scored_before_their_window_ends_are_the_right_ones(runs, tmp_path, kind):
+    model, film = stair.load(runs / kind), Film(FRAMES, 10, count=36, speed=3)
+    with (tmp_path / "a.ts").open("wb") as file:
+        Film(FRAMES, 10, count=36, speed=1e9).write_ts(file)
+    frames = list(read_frames(tmp_path / "a.ts", FrameSpec(None)))
+    with pipe(tmp_path / "pipe", film) as source:
+        watched = windows(watch(model, Camera(source, 20), window=0.8, stride=0.4))
+    assert watched[-1]["end"] == 3.6
+    for window in watched:
+        alone = model.predict(frames[round(10 * window["start"]) : round(10 * window["end"])], fps=10)
+        assert list(window["probabilities"].values()) == pytest.approx(alone.probabilities, abs=1e-6)
+
+
 def test_a_slow_model_skips_windows_and_scores_the_rest_rightly(model, monkeypatch):
-    score = model.classifier.score
-    monkeypatch.setattr(model.classifier, "score", lambda source: time.sleep(1.5) or score(source))
+    monkeypatch.setattr(model.classifier, "combine", lambda scores: time.sleep(1.5) or scores[0])
     with Server(Film(FRAMES, 10)) as server:
         scored = windows(watch(model, Camera(server.address("ts"), 20), **EACH_ACTION), 3)
     assert [window["label"] for window in scored] == list(map(true_label, scored))

@@ -1,5 +1,6 @@
 import json
 
+import chainer
 import numpy as np
 import pytest
 
@@ -13,22 +14,28 @@ from tests.support import commands
 COLOURS = {"a red wall": (230, 20, 20), "a green wall": (20, 200, 20), "a blue wall": (20, 20, 230)}
 
 
-class Fake:
-    """Stands in for either tower: a colour and its name point the same way."""
+class Images(chainer.Link):
+    """With `Texts`, it stands in for SigLIP: a colour and its name point the same way."""
 
-    def __init__(self):
-        self.seen = []
+    seen = 0
 
-    def embed(self, items):
-        self.seen += items
-        channels = [np.argmax(COLOURS[item] if isinstance(item, str) else item[0, 0]) for item in items]
-        return np.eye(WIDTH, dtype=np.float32)[channels]
+    def forward(self, x):
+        self.seen += len(x)
+        return np.eye(WIDTH, dtype=np.float32)[x[:, 0, 0].argmax(axis=1)]
+
+
+class Texts:
+    seen = ()
+
+    def embed(self, texts):
+        self.seen += tuple(texts)
+        return np.eye(WIDTH, dtype=np.float32)[[np.argmax(COLOURS[text]) for text in texts]]
 
 
 @pytest.fixture
 def towers(monkeypatch, tmp_path):
     monkeypatch.setenv("STAIR_CACHE", str(tmp_path / "cache"))
-    images, texts = Fake(), Fake()
+    images, texts = Images(), Texts()
     monkeypatch.setattr(ImageTower, "pretrained", lambda: images)
     monkeypatch.setattr(TextTower, "pretrained", lambda folder: texts)
     return images, texts
@@ -62,14 +69,14 @@ def test_a_text_is_embedded_once_unless_its_file_is_damaged(towers, tmp_path):
     np.testing.assert_array_equal(text_features([blue, red, green]).argmax(axis=1), [2, 0, 1])
     file.write_bytes(file.read_bytes()[:4])
     np.testing.assert_array_equal(text_features([red, green]), np.eye(2, WIDTH))
-    assert towers[1].seen == [red, blue, green, red]
+    assert towers[1].seen == (red, blue, green, red)
 
 
 def test_a_timeline_embeds_one_frame_for_each_window(towers):
     segments = stair.load("zero-shot", classes=list(COLOURS)).timeline(walls(4), fps=10)
     assert [segment.label for segment in segments] == list(COLOURS)
     assert [segment.end for segment in segments] == pytest.approx([4, 8, 12], abs=0.5)
-    assert len(towers[0].seen) == 12  # for 11 windows
+    assert towers[0].seen == 12  # for 11 windows
 
 
 def test_the_real_model_reads_the_users_words(downloads, tmp_path):
