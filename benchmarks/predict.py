@@ -108,6 +108,12 @@ def speed(model: Path, twin: Path, clip: Path, repeats: int) -> None:
     print(f"| Top class | {' | '.join(answers)} | |\n", flush=True)
 
 
+def zero_shot(clip: Path, repeats: int) -> None:
+    rounds = [run(*PREDICT, "zero-shot", clip) for _ in range(1 + repeats)][1:]  # the first keeps the texts' features
+    wall, cpu, megabytes = (statistics.median(process[index] for process in rounds) for index in range(3))
+    print(f"zero-shot, 100 classes, a 5 s 1080p clip: {wall:.2f} s, {cpu:.2f} CPU seconds, {megabytes:.0f} MB\n")
+
+
 def memory(name: str, model: Path, clip: Path, seconds: int) -> None:
     video = clip.with_name("looped.mp4")
     write_looped(clip, video, max(seconds // 5, 1))
@@ -119,7 +125,7 @@ def memory(name: str, model: Path, clip: Path, seconds: int) -> None:
 def agreement(folder: Path, count: int, scratch: Path) -> None:
     """The clips are taken to be at 30 frames/s, whatever they were."""
     recogniser, trained = stair.load(folder), Run(folder)
-    root, ids = Path(trained.record()["dataset"]["root"]), trained.scores().ids
+    root, ids = Path(trained.record().dataset.root), trained.scores().ids
     changes: dict[str, list[tuple[bool, float]]] = {name: [] for name in COPIES}
     for video in ids[:: max(len(ids) // count, 1)][:count]:
         frames = list(read_frames(root / video, FrameSpec(short_side=None)))
@@ -136,7 +142,7 @@ def agreement(folder: Path, count: int, scratch: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="*", choices=("speed", "memory"), default=("speed", "memory"))
+    parser.add_argument("--parts", nargs="*", choices=("speed", "zero-shot", "memory"), default=("speed", "memory"))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--full-size-seconds", type=int, default=20, help="the length of the full-size timeline")
     parser.add_argument("--run", type=Path, help="a finished run, on whose validation videos copies are compared")
@@ -151,6 +157,8 @@ def main(argv: list[str] | None = None) -> None:
         if "speed" in args.parts:
             write_twin(network, folder / "twin.pt")
             speed(model, folder / "twin.pt", clip, args.repeats)
+        if "zero-shot" in args.parts:
+            zero_shot(clip, args.repeats)
         if "memory" in args.parts:
             print("| Timeline | Seconds of video | Seconds | Peak memory, MB |\n|---|--:|--:|--:|")
             memory("resnet3d, 1080p", model, clip, args.full_size_seconds)

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import chainer
 import chainer.functions as F
 import chainer.links as L
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -26,6 +26,7 @@ from stair.prediction.input import VideoInput
 from stair_core.loading.loader import read_views
 from stair_core.models.network import Network
 from stair_core.models.state import state_of
+from stair_core.video import write_video
 from tests.support import commands
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -135,16 +136,18 @@ def test_a_users_own_model_exports_or_is_told_why_not(function, tmp_path):
         assert "arctan" in commands.stair(*arguments, status=1).err and not (tmp_path / "a.onnx").exists()
 
 
-def test_the_manuals_example_agrees_with_predict_and_imports_none_of_ours(runs, video, tmp_path):
+def test_the_manuals_example_agrees_with_predict_and_imports_none_of_ours(runs, tmp_path):
     page = (Path(__file__).parents[3] / "docs/predicting.md").read_text()
     (example,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "onnxruntime" in code)
     commands.stair("export", runs / "resnet3d", "--out", tmp_path / "model.onnx")
-    shutil.copy(video, tmp_path / "clip.mov")
+    # Smooth, since the example does not pass frames through JPEG.
+    scene = cv2.resize(rng.integers(256, size=(3, 6, 3), dtype=np.uint8), (200, 96), interpolation=cv2.INTER_CUBIC)
+    write_video(video := tmp_path / "clip.mov", [scene[:, 4 * t : 4 * t + 160] for t in range(8)], 10)
     guard = "import sys; sys.modules.update(stair=None, stair_core=None, chainer=None)\n"
     code = f"{guard}{example}print(scores.tolist())"
     *_, label, scores = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()
     ours = stair.load(runs / "resnet3d").predict(video)
-    assert label == ours.label and json.loads(scores) == pytest.approx(ours.probabilities, abs=0.02)
+    assert label == ours.label and json.loads(scores) == pytest.approx(ours.probabilities, abs=0.01)
 
 
 def test_zero_shot_exports(downloads, tmp_path):
