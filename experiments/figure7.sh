@@ -2,5 +2,4 @@
 # Figure 7: validation loss and accuracy of the 3D ResNet at 30 frames.
 source "$(dirname "$0")/common.sh"
 
-train resnet3d-30
-stair report "$OUT" --only figure7
+reproduce --only figure7

@@ -16,9 +16,11 @@ set_up() {
     export PATH=$venv/bin:$PATH
 }
 
-# The extras that this machine's GPUs need, if it has any.
+# The extras that this machine's GPUs need, if it has any. CUDA 13 needs driver 580, and compute capability 7.5.
 gpu_extras() {
-    local driver
-    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || return 0
-    if ((${driver%%.*} >= 580)); then echo cuda13,mpi; else echo cuda12,mpi; fi
+    local cards
+    cards=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null) ||
+        cards=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || # before driver 510
+        return 0
+    awk -F, '$1 + 0 < 580 || $2 + 0 < 7.5 { old = 1 } END { print old ? "cuda12,mpi" : "cuda13,mpi" }' <<<"$cards"
 }

@@ -2,6 +2,4 @@
 # Table 4: the two streams, and their two fusions.
 source "$(dirname "$0")/common.sh"
 
-train spatial temporal
-fuse
-stair report "$OUT" --only table4
+reproduce --only table4
