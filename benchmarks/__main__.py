@@ -1,20 +1,20 @@
-"""Regenerate the speed figures of docs/benchmarks.md. With --gpu: run every GPU check, then every GPU benchmark."""
+"""Regenerate the speed figures of docs/benchmarks.md. With --gpu: check and time this machine's GPU."""
 
 import argparse
 import subprocess
 import sys
 
 CPU = ("steps", "epochs", "loader", "flow", "flow --only long", "predict", "scale", "commands")
-GPU_CHECKS = ("stair doctor", "pytest -m gpu --numprocesses 8")
-GPU = ("steps --gpu", "epochs --gpu", "flow --gpu")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--gpu", action="store_true")
-    gpu = parser.parse_args().gpu
+    if "--gpu" in sys.argv:
+        from benchmarks import gpu
+
+        return gpu.main([argument for argument in sys.argv[1:] if argument != "--gpu"])
+    argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__).parse_args()
     failed = []
-    for module in (*(GPU_CHECKS if gpu else ()), *(f"benchmarks.{name}" for name in (GPU if gpu else CPU))):
+    for module in (f"benchmarks.{name}" for name in CPU):
         print(f"\n## python -m {module}\n", flush=True)
         if subprocess.call([sys.executable, "-m", *module.split()]):
             failed.append(module)
