@@ -2,10 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 
 class Place(NamedTuple):
@@ -52,9 +49,3 @@ def on_machine() -> Place:
             machine = int(os.environ.get("SLURM_NODEID", 0)) if len(counts) > 1 else 0
             return Place(int(os.environ[rank]), counts[machine])
     return Place(0, 1)
-
-
-def own_share(items: Sequence[T]) -> Sequence[T]:
-    """This process's part of work that needs no communication."""
-    rank, size = outer_job() or (0, 1)
-    return items[rank::size]

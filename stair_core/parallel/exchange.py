@@ -17,19 +17,24 @@ def connect_gpus(machine: Any) -> Any:
         if machine.Get_rank():
             raise Reported(1)
         raise StairError(
-            f"{len(addresses)} processes on this machine have {len(set(addresses))} GPUs between them, and each needs "
-            "its own. Start fewer, or ask for more, as in srun --gpus-per-task=1."
+            f"{len(addresses)} processes on this machine share a GPU, and each needs its own. "
+            "Start fewer, or ask for more, as in srun --gpus-per-task=1."
         )
     try:
         comm = chainermn.create_communicator("pure_nccl")
-        link = chainer.links.Bias(shape=4).to_device(chainer.backend.GpuDevice(cupy.cuda.Device()))
-        link.b.grad = cupy.full(4, 2 * comm.rank + 1, "float32")  # the first n odd numbers have the mean n
-        comm.multi_node_mean_grad(link)
+        right = _averages(comm)
     except (RuntimeError, ImportError) as error:
         raise StairError(
             f"the GPUs cannot exchange gradients: {str(error).strip()}. Run it again with NCCL_DEBUG=WARN to see why, "
             f"or use one GPU. If NCCL is missing: {INSTALL_CUDA}"
         ) from error
-    if not abs(link.b.grad.get() - comm.size).max() < 1e-3:
+    if not right:
         raise StairError("the GPUs exchange wrong gradients. Try NCCL_P2P_DISABLE=1, or use one GPU.")
     return comm
+
+
+def _averages(comm: Any) -> bool:
+    link = chainer.links.Bias(shape=4).to_device(chainer.backend.GpuDevice(cupy.cuda.Device()))
+    link.b.grad = cupy.asarray([2 * comm.rank + 1] * 4, "float32")  # the first n odd numbers have the mean n
+    comm.multi_node_mean_grad(link)
+    return bool(abs(link.b.grad.get() - comm.size).max() < 1e-3)

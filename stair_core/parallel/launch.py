@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from stair_core.allocator import keep_freed_memory
 from stair_core.errors import Reported, StairError, exit_on_error
 from stair_core.parallel.devices import Resources, cores_of_rank
 from stair_core.parallel.signals import on_stop_signal
@@ -57,7 +58,7 @@ def run_ranks(count: int, work: Callable[[], None]) -> None:
     if not mpiexec:
         raise StairError('mpiexec was not found. From the checkout, run: pip install ".[mpi]"')
     with tempfile.TemporaryDirectory(prefix="stair-") as folder:
-        Path(folder, "work").write_bytes(pickle.dumps(work))
+        Path(folder, "work").write_bytes(pickle.dumps((sys.path, pickle.dumps(work))))
         # The ranks read this pipe: a byte asks them to stop, and its end means that we were killed. Signals cannot
         # do that, since mpiexec answers one by killing the ranks before they have saved.
         path = Path(folder, "lifeline")
@@ -88,8 +89,11 @@ def _be_rank(folder: Path) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    keep_freed_memory()
+    path, work = pickle.loads((folder / "work").read_bytes())
+    sys.path += [entry for entry in path if entry not in sys.path]  # a user's own recipe is found there
     with exit_on_error():
-        pickle.loads((folder / "work").read_bytes())()
+        pickle.loads(work)()
 
 
 if __name__ == "__main__":

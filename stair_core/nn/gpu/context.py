@@ -3,14 +3,21 @@
 import functools
 
 import cupy
+import numpy as np
 
 from stair_core.nn.gpu import cudnn
+from stair_core.parallel.devices import card
 
 
 class Context:
     def __init__(self, stream: int) -> None:
         self.cudnn = cudnn.create_handle(stream)
         self.processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
+        self.card = card(cupy.cuda.runtime.getDevice())
+
+    def has_tensor_cores(self, dtype: np.dtype) -> bool:
+        """Volta brought them for float16, and Ampere for float32, which they round to TF32."""
+        return self.card.capability >= ((7, 0) if dtype == np.float16 else (8, 0))
 
 
 @functools.cache

@@ -7,11 +7,13 @@ import cupy
 import numpy as np
 
 from stair_core.nn.backend import Array, Geometry, Saved, Weights
-from stair_core.nn.gpu import context, engines
+from stair_core.nn.gpu import choices, context, engines
 from stair_core.nn.gpu.channelwise import add_bias
 from stair_core.nn.gpu.cudnn import CudnnError
 from stair_core.nn.gpu.folding import Folding, candidates
 from stair_core.nn.gpu.linear import FLOAT32
+from stair_core.nn.gpu.operations import DATA, FILTER, FORWARD
+from stair_core.nn.gpu.plans import milliseconds, worth_timing
 from stair_core.nn.gpu.pointwise import transpose
 
 
@@ -21,32 +23,56 @@ def _filter(weights: Weights, dtype: np.dtype) -> Array:
     return weights.derived(dtype, lambda: transpose(weights.array, out, in_c, (out, *ksize, in_c), dtype))
 
 
-_foldings: dict[tuple[Any, ...], Folding] = {}
+_foldings: dict[tuple[Any, ...], Folding | None] = {}
 
 
-def _choose_folding(x: Array, w: Array, y: Array, window: Geometry, training: bool) -> Folding:
-    """Which is fastest depends on the engines that cuDNN has for the GPU, so they are timed. Overwrites y."""
+def _folding_for(x: Array, weights: Weights, y: Array, window: Geometry, training: bool) -> Folding | None:
+    """None leaves the layer as it is. Overwrites y."""
+    where, channels, w_shape = context.current(), x.shape[-1], weights.array.shape
+    if not (channels == w_shape[1] < 32 and channels % 8 and where.has_tensor_cores(x.dtype)):
+        return None
+    if engines.is_dry_run():  # any of them may be chosen later
+        return max(candidates(x.shape[1:-1], w_shape, window), key=lambda f: math.prod(f.size) * f.channels)
+    problem = "folding", x.shape, x.dtype.name, w_shape, window, training
+    if (where, problem) not in _foldings:
+        options = [*candidates(x.shape[1:-1], w_shape, window), None]
+        index = choices.recall(problem, len(options)) if worth_timing(weights.array, y) else 0
+        if index is None:
+            times = [_milliseconds(option, x, weights, y, window, training) for option in options]
+            index = times.index(min(times))
+            if math.inf not in times:
+                choices.remember(problem, index)
+        _foldings[where, problem] = options[index]
+    return _foldings[where, problem]
 
-    def milliseconds(folding: Folding) -> float:
-        def run() -> None:
-            folded = folding.fold(x)
-            folding.convolve(engines.FORWARD, folded, folded_w, y)
-            if training:
-                folding.convolve(engines.FILTER, folded, gw, y)
 
-        try:
-            folded_w, gw = folding.fold_filter(w, x.dtype), cupy.empty(folding.filter_shape, x.dtype)
-            return engines.milliseconds(run, 2)
-        except (CudnnError, cupy.cuda.memory.OutOfMemoryError):
-            return math.inf
-        finally:
-            cupy.get_default_memory_pool().free_all_blocks()
+def _milliseconds(
+    folding: Folding | None, x: Array, weights: Weights, y: Array, window: Geometry, training: bool
+) -> float:
+    """Which form is fastest depends on the engines that cuDNN has for the GPU."""
 
-    key = context.current(), x.shape, x.dtype, w.shape, window, training
-    if key not in _foldings:
-        options = candidates(x.shape[1:-1], w.shape, window)
-        _foldings[key] = min(options, key=milliseconds) if engines.worth_timing(w, y) else options[0]
-    return _foldings[key]
+    def run() -> None:
+        used = _convolve(folding, x, once, y, window)
+        if training:
+            conv_backward((used, x.shape, once, window, folding), y, need_x=False, need_w=True)
+
+    once = Weights(weights.array)  # so that the filters of the losers are not kept
+    try:
+        return milliseconds(run, 2)
+    except (CudnnError, MemoryError):
+        return math.inf
+    finally:
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+def _convolve(folding: Folding | None, x: Array, weights: Weights, y: Array, window: Geometry) -> Array:
+    """Fill y, and return x as cuDNN saw it."""
+    if not folding:
+        engines.convolve(FORWARD, x, _filter(weights, x.dtype), y, window)
+        return x
+    x, w = folding.fold(x), weights.derived((folding, x.dtype), lambda: folding.fold_filter(weights.array, y.dtype))
+    folding.convolve(FORWARD, x, w, y)
+    return x
 
 
 def conv_forward(
@@ -63,13 +89,8 @@ def conv_forward(
     if shape[-1] != w_shape[1] * groups:
         raise ValueError(f"expected {w_shape[1] * groups} channels, not {shape}")
     y = cupy.empty((len(x), *window.out_size(size), w_shape[0]), dtype)
-    first_layer = groups == 1 and shape[-1] < 32 and shape[-1] % 8
-    folding = _choose_folding(x, weights.array, y, window, keep) if first_layer else None
-    if folding:
-        x, w = folding.fold(x), weights.derived((folding, dtype), lambda: folding.fold_filter(weights.array, dtype))
-        folding.convolve(engines.FORWARD, x, w, y)
-    else:
-        engines.convolve(engines.FORWARD, x, _filter(weights, dtype), y, window)
+    folding = _folding_for(x, weights, y, window, keep)
+    x = _convolve(folding, x, weights, y, window)
     if bias is not None or residual is not None or relu:
         add_bias(y, cupy.zeros(w_shape[0], FLOAT32) if bias is None else bias, residual, relu)
     return y, (x, shape, weights, window, folding) if keep else None
@@ -80,14 +101,14 @@ def conv_backward(saved: Saved, gy: Array, need_x: bool, need_w: bool) -> tuple[
     gx = gw = None
     if need_x:
         gx = cupy.empty(shape, gy.dtype)
-        engines.convolve(engines.DATA, gx, _filter(weights, gy.dtype), gy, window)
+        engines.convolve(DATA, gx, _filter(weights, gy.dtype), gy, window)
     if need_w and folding:
         gw = cupy.empty(folding.filter_shape, gy.dtype)
-        folding.convolve(engines.FILTER, x, gw, gy)
+        folding.convolve(FILTER, x, gw, gy)
         gw = folding.unfold_gradient(gw)
     elif need_w:
         out, in_c, *ksize = w_shape = weights.array.shape
         gw = cupy.empty((out, *ksize, in_c), gy.dtype)
-        engines.convolve(engines.FILTER, x, gw, gy, window)
+        engines.convolve(FILTER, x, gw, gy, window)
         gw = transpose(gw, out, gw.size // (out * in_c), w_shape, FLOAT32)
     return gx, gw

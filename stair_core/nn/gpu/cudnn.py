@@ -40,6 +40,7 @@ class Constant(IntEnum):
     HEUR_MODE_FALLBACK = 2
     HEUR_MODE_A = 3
     NUMERICAL_NOTE_DOWN_CONVERT_INPUTS = 1
+    NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION = 2
     BEHAVIOR_NOTE_RUNTIME_COMPILATION = 0
 
 
@@ -126,6 +127,7 @@ ATTRIBUTES = {  # CUDNN_ATTR_{}: its number and type
     "VARIANT_PACK_UNIQUE_IDS": (1000, Type.INT64),
     "VARIANT_PACK_DATA_POINTERS": (1001, Type.VOID_PTR),
     "VARIANT_PACK_WORKSPACE": (1003, Type.VOID_PTR),
+    "ENGINE_GLOBAL_INDEX": (1301, Type.INT64),
     "ENGINE_NUMERICAL_NOTE": (1303, Type.NUMERICAL_NOTE),
     "ENGINE_BEHAVIOR_NOTE": (1305, Type.BEHAVIOR_NOTE),
 }
@@ -138,17 +140,24 @@ class CudnnError(StairError):
 @functools.cache
 def library() -> ctypes.CDLL:
     try:
+        # cuDNN looks for cuBLAS by itself only when it first needs it, and ends the process if it is not there.
+        pathfinder.load_nvidia_dynamic_lib("cublasLt")
         loaded = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cudnn").abs_path)
     except (RuntimeError, OSError) as error:
-        raise StairError(f"the GPU layers need cuDNN 9 and cuBLAS, which did not load. {INSTALL_CUDA}") from error
+        cause = str(error).splitlines()[0]  # the rest lists every folder that was searched
+        raise StairError(f"the GPU layers need cuDNN 9 and cuBLAS: {cause}. {INSTALL_CUDA}") from error
     for name, (result, *arguments) in SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
     return loaded
 
 
+def version_number() -> int:
+    return library().cudnnGetVersion()
+
+
 def version() -> str:
-    number = library().cudnnGetVersion()
+    number = version_number()
     return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 

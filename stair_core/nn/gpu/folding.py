@@ -15,6 +15,7 @@ import numpy as np
 from stair_core.nn.backend import Array, Geometry, Ints
 from stair_core.nn.gpu import engines
 from stair_core.nn.gpu.kernel import Kernel, axes
+from stair_core.nn.gpu.operations import Pass
 from stair_core.nn.gpu.rows import RowKernel
 
 _FOLD = RowKernel(
@@ -80,7 +81,7 @@ class Folding:
         _FOLD.over_rows(folded, x, folded, IN=self.shape[1], **self._constants)
         return folded
 
-    def convolve(self, which: engines.Pass, folded: Array, w: Array, y: Array) -> None:
+    def convolve(self, which: Pass, folded: Array, w: Array, y: Array) -> None:
         """`engines.convolve` on a folded input and filter. The output is laid out as it would be without folding."""
         engines.convolve(which, folded, w, y.reshape(len(y), *self.out_size, -1), self.window)
 

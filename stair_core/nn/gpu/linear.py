@@ -5,6 +5,7 @@ import numpy as np
 from cupy.cuda import cublas, runtime
 
 from stair_core.nn.backend import Array, Weights
+from stair_core.nn.gpu import context
 from stair_core.nn.gpu.channelwise import add_bias
 from stair_core.nn.gpu.pointwise import cast
 
@@ -23,7 +24,8 @@ def matmul(a: Array, b: Array, dtype: np.dtype, transpose_a: bool = False, trans
     m, k = a.shape[::-1] if transpose_a else a.shape
     n = b.shape[0 if transpose_b else 1]
     c, type_ = cupy.empty((m, n), dtype), _TYPES[a.dtype]
-    compute = cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if a.dtype == FLOAT32 else cublas.CUBLAS_COMPUTE_32F
+    tf32 = a.dtype == FLOAT32 and context.current().has_tensor_cores(FLOAT32)
+    compute = cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if tf32 else cublas.CUBLAS_COMPUTE_32F
     # cuBLAS is column-major, so it is asked for the transpose, b^T a^T.
     problem = cupy.cuda.device.get_cublas_handle(), transpose_b, transpose_a, n, m, k
     factors = b.data.ptr, type_, b.shape[1], a.data.ptr, type_, a.shape[1]

@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import dataclass
 
 import chainer
@@ -8,6 +7,7 @@ from hypothesis import Phase, given, settings
 
 from stair_core import nn
 from stair_core.nn import check
+from tests.support.simulated import SIMULATED
 
 
 @dataclass
@@ -33,27 +33,15 @@ class Target:
         return lambda test: settings(max_examples=self.examples, phases=phases)(given(**strategies)(test))()
 
 
-@pytest.fixture
-def emulated(monkeypatch):
-    """Kernels that have run on the emulator, as (source, name)."""
-    pytest.importorskip("cupy")
-    if not shutil.which("g++"):
-        pytest.skip("the GPU emulator needs g++")
-    from tests.stair_core.nn import emulator
-
-    return emulator.install(monkeypatch)
-
-
 ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("gpu-fp32", "gpu-fp16")]
 
 
-@pytest.fixture(params=["cpu", "emulated-fp32", "emulated-fp16", *ON_GPU])
+@pytest.fixture(params=["cpu", *ON_GPU])
 def target(request):
     if request.param == "cpu":
         return Target(check.CPU, np.float32, 1e-4, 40)
-    half = request.param.endswith("fp16")
-    if request.param.startswith("emulated"):
-        request.getfixturevalue("emulated")
-        return Target(check.CPU, np.float16, check.TOLERANCE, 4) if half else Target(check.CPU, np.float32, 1e-4, 6)
     nn.use_gpu(0)
-    return Target(chainer.get_device("@cupy:0"), np.float16 if half else np.float32, check.TOLERANCE, 12)
+    device, examples = chainer.get_device("@cupy:0"), 4 if SIMULATED else 12
+    if request.param == "gpu-fp16":
+        return Target(device, np.float16, check.TOLERANCE, examples)
+    return Target(device, np.float32, 1e-4 if SIMULATED else check.TOLERANCE, examples)  # only a real one has TF32

@@ -40,10 +40,9 @@ def test_the_command_joins_an_outer_mpiexec_and_shares_the_caching(data, tmp_pat
 
 def test_evaluation_is_the_same_in_three_processes(runs, tmp_path):
     copy = shutil.copytree(runs / "resnet3d", tmp_path / "run")
-    Run(copy).scores_path().unlink()
-    stair("evaluate", copy, "--ranks=3")
-    assert (Run(copy).scores().probabilities == Run(runs / "resnet3d").scores().probabilities).all()
-    assert Run(copy).metrics() == Run(runs / "resnet3d").metrics()
+    stair("evaluate", copy, "--ranks=3", "--out", tmp_path / "again")
+    assert (Run(tmp_path / "again").scores().probabilities == Run(copy).scores().probabilities).all()
+    assert Run(tmp_path / "again").metrics() == Run(copy).metrics()
 
 
 def test_a_frozen_trunk_trains_the_same_and_resumes_with_another_number_of_processes(runs, data, tmp_path):

@@ -1,4 +1,4 @@
-"""The cuDNN binding against the header in cuDNN's wheel, and our kernels against NVRTC. None of it needs a GPU."""
+"""The cuDNN binding against the header in cuDNN's wheel. None of it needs a GPU."""
 
 import ctypes
 import importlib.metadata
@@ -9,12 +9,9 @@ import pytest
 
 pytest.importorskip("cupy")
 
-from cupy.cuda.compiler import _NVRTCProgram
-
 from stair_core.errors import StairError
-from stair_core.nn import check, gpu
 from stair_core.nn.backend import Geometry
-from stair_core.nn.gpu import cudnn, engines, kernel
+from stair_core.nn.gpu import cudnn, operations
 
 
 @pytest.fixture(scope="module")
@@ -74,26 +71,28 @@ def test_signatures_are_the_headers(declarations):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("which", [engines.FORWARD, engines.DATA, engines.FILTER], ids=["forward", "data", "filter"])
+@pytest.mark.parametrize(
+    "which", [operations.FORWARD, operations.DATA, operations.FILTER], ids=["forward", "data", "filter"]
+)
 def test_cudnn_accepts_our_descriptors_and_refuses_a_wrong_shape(which, dtype):
     window = Geometry((3, 5, 1), (1, 2, 3), (1, 2, 0))
     x, w = (2, 4, 9, 10, 16), (24, 3, 5, 1, 8)  # two groups
-    engines.describe(which, (x, w, (2, 4, 5, 4, 24)), dtype, window)
+    operations.describe(which, (x, w, (2, 4, 5, 4, 24)), dtype, window)
     with pytest.raises(cudnn.CudnnError, match="BAD_PARAM"):
-        engines.describe(which, (x, w, (2, 4, 4, 5, 24)), dtype, window)
+        operations.describe(which, (x, w, (2, 4, 4, 5, 24)), dtype, window)
 
 
 def test_a_tensor_is_described_channels_last():
-    tensor = engines._tensor(1, (2, 3, 5, 7), np.float16)
+    tensor = operations._tensor(1, (2, 3, 5, 7), np.float16)
     assert tensor.numbers("TENSOR_DIMENSIONS", 8) == [2, 7, 3, 5]
     assert tensor.numbers("TENSOR_STRIDES", 8) == [105, 1, 35, 7]
     assert tensor.numbers("TENSOR_DATA_TYPE", 1) == [cudnn.Constant.DATA_HALF]
 
 
 def test_pointers_must_be_aligned():
-    engines.variant_pack(2**46 + 16, 2**46 + 32, 2**46 + 48, workspace=0)
+    operations.variant_pack(2**46 + 16, 2**46 + 32, 2**46 + 48, workspace=0)
     with pytest.raises(ValueError, match="16 bytes"):
-        engines.variant_pack(16, 32, 52, 0)
+        operations.variant_pack(16, 32, 52, 0)
 
 
 def test_a_missing_cudnn_gets_the_install_command(monkeypatch):
@@ -101,17 +100,5 @@ def test_a_missing_cudnn_gets_the_install_command(monkeypatch):
         raise cudnn.pathfinder.DynamicLibNotFoundError(name)
 
     monkeypatch.setattr(cudnn.pathfinder, "load_nvidia_dynamic_lib", missing)
-    cudnn.library.cache_clear()
-    with pytest.raises(StairError, match=r"cuDNN 9.*pip install"):
-        cudnn.library()
-
-
-def test_every_kernel_is_self_checked_and_compiles(emulated):
-    for dtype in (np.float32, np.float16):
-        check.check_layers(check.CPU, dtype)
-    modules = [module for module in vars(gpu).values() if isinstance(module, type(gpu))]
-    defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, kernel.Kernel)}
-    assert {name for _, name in emulated} == defined
-    for source, name in emulated:
-        cubin, _ = _NVRTCProgram(source, f"{name}.cu", method="cubin").compile(("-arch=sm_90", "--std=c++17"))
-        assert name.encode() in cubin
+    with pytest.raises(StairError, match=r"cuDNN 9 and cuBLAS: cublasLt.*pip install"):
+        cudnn.library.__wrapped__()
