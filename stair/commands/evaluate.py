@@ -1,29 +1,30 @@
 """`stair evaluate`"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from stair.commands.options import FOLDER, OUT_FOLDER, cache_option, resource_options
+from stair.commands.options import FOLDER, OUT_FOLDER, cache_option, data_options, resource_options
 from stair.commands.segment_options import segment_options
 from stair_core.parallel.devices import Resources
+
+if TYPE_CHECKING:
+    from stair.training.data import DataChoice
 
 
 @click.command()
 @click.argument("run", type=FOLDER)
 @click.argument("data", type=FOLDER, required=False)
-@click.option("--lists", type=FOLDER, help="Folder with the split lists, if they are not in DATA.")
-@click.option("--split", type=click.IntRange(min=1), help="Which split. [default: the run's own; of other data, 1]")
 @click.option("--out", type=OUT_FOLDER, help="Folder for the results. [default: one in RUN/evaluations]")
 @click.option("--recipe", metavar="FILE.py:NAME", help="The recipe of a model of your own.")
 @cache_option
 @segment_options
+@data_options
 @resource_options
 def evaluate(
     run: Path,
-    data: Path | None,
-    lists: Path | None,
-    split: int | None,
+    data: "DataChoice",
     out: Path | None,
     recipe: str | None,
     cache: Path | None,
@@ -39,7 +40,7 @@ def evaluate(
     from stair_core.parallel.world import join
     from stair_core.runs.folder import Run
 
-    options = EvaluateOptions(Run(run), data, lists, split, out, recipe)
+    options = EvaluateOptions(Run(run), data, out, recipe)
     with join(resources) as world, evaluate_run(options, Cache(cache), world) as (results, kept):
         if world.is_root:
             if kept:

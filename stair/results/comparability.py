@@ -25,6 +25,8 @@ def objections(run: Run | Path | str, metrics: Metrics | None = None) -> list[st
         reasons.append("The data is STAIR Actions v1.1; the paper used v1.0.")
     elif metrics.dataset.version == "custom":
         reasons.append("The data is not an official split of STAIR Actions, UCF101 or HMDB51.")
+    if record.dataset.flow_dir or metrics.dataset.flow_dir:
+        reasons.append("Its flow was made by another tool.")
     if not metrics.dataset.same_videos(record.dataset):
         reasons.append("The model was trained on another dataset or split.")
     return [*reasons, *cautions(record, metrics)]

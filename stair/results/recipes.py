@@ -27,4 +27,6 @@ def recorded_fields(run: Run) -> dict[str, Any]:
     for record, recipe in recipes_of(run):
         own = (recipe.fields() if recipe else record.recipe) | {"init": record.init}
         fields |= {f"{record.kind}.{name}" if whole.parts else name: value for name, value in own.items()}
+    if whole.dataset.flow_dir:
+        fields |= {"flow_dir": whole.dataset.flow_dir, "flow_dir_bound": whole.dataset.flow_bound}
     return fields

@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from stair_core.console import say
 from stair_core.datasets import Dataset
 from stair_core.datasets.dataset import digest
 from stair_core.errors import StairError
+from stair_core.loading.prepared import record_of
+from stair_core.models.classifier import Classifier
 from stair_core.parallel.world import World
 from stair_core.runs.folder import Run
 from stair_core.runs.records import Record
@@ -26,9 +28,7 @@ class EvaluateOptions:
     """What the user asked to have scored."""
 
     run: Run
-    data: Path | None = None
-    lists: Path | None = None
-    split: int | None = None
+    data: DataChoice
     out: Path | None = None
     recipe: str | None = None  # FILE.py:NAME, for a user's own model
 
@@ -36,9 +36,9 @@ class EvaluateOptions:
 @contextmanager
 def evaluate_run(options: EvaluateOptions, cache: Cache, world: World) -> Iterator[tuple[Run, bool]]:
     """Yield the folder with the results, and whether it is kept. The run's own results are never changed."""
-    record, dataset = world.on_root(functools.partial(_open_checked, options, cache))
+    record = world.on_root(functools.partial(_finished_record, options.run))
     classifier = load_classifier(options.run.folder, options.recipe)
-    world.on_root(functools.partial(check_classes, classifier, dataset))
+    dataset = world.on_root(functools.partial(_open_checked, options, record, classifier, cache))
     folder = options.out or options.run.folder / "evaluations" / _name(dataset)
     kept = os.access(next(parent for parent in (folder, *folder.parents) if parent.exists()), os.W_OK)
     with ExitStack() as stack:
@@ -49,7 +49,9 @@ def evaluate_run(options: EvaluateOptions, cache: Cache, world: World) -> Iterat
             _refuse_taken(results)
             stack.enter_context(results.locked())
         world.check_gpus(*(network.recipe for network in classifier.networks))
-        prepared = make_ready(dataset, record.kind, classifier.streams, cache, world, training=False)
+        prepared = make_ready(
+            dataset, record.kind, classifier.streams, cache, world, training=False, fps=classifier.training_fps
+        )
         world.run(functools.partial(evaluate, classifier, prepared, results.draft))
         if world.is_root:
             results.publish()
@@ -57,7 +59,8 @@ def evaluate_run(options: EvaluateOptions, cache: Cache, world: World) -> Iterat
 
 
 def _name(dataset: Dataset) -> str:
-    return f"{dataset.name}-split{dataset.split}-{digest([dataset.fingerprint, str(dataset.root)])[:8]}"
+    data = record_of(dataset)
+    return f"{data.name}-split{data.split}-{digest([data.fingerprint, data.content, data.flow_dir or ''])[:8]}"
 
 
 def _refuse_taken(results: Run) -> None:
@@ -67,23 +70,14 @@ def _refuse_taken(results: Run) -> None:
         results.metrics()  # raises if it is somebody else's file
 
 
-def _open_checked(options: EvaluateOptions, cache: Cache) -> tuple[Record, Dataset]:
-    record = options.run.record()
-    options.run.metrics()  # raises unless it is finished
-    dataset = _open(record, options)
-    dataset.refuse_inside(options.out or options.run.folder, cache.root)
-    return record, dataset
+def _finished_record(run: Run) -> Record:
+    record = run.record()
+    run.metrics()  # raises unless it is finished
+    return record
 
 
-def _open(record: Record, options: EvaluateOptions) -> Dataset:
-    """The run's own dataset, wherever it has been moved, is split as it was. Other class folders are scored whole."""
-    own, data, lists, split = record.dataset, options.data, options.lists, options.split
-    as_trained = functools.partial(DataChoice, split=split or own.split, group_pattern=own.group_pattern)
-    if data is None:
-        if not Path(own.root).is_dir():
-            raise StairError(f"the run's videos are no longer in {own.root}. Give their new folder as DATA.")
-        return as_trained(Path(own.root), lists or (Path(own.lists) if own.lists else None)).open(record.kind)
-    with suppress(StairError):
-        if (dataset := as_trained(data, lists).open(record.kind)).fingerprint == own.fingerprint:
-            return dataset
-    return DataChoice(data, lists, split or 1).open(record.kind, whole=True)
+def _open_checked(options: EvaluateOptions, record: Record, classifier: Classifier, cache: Cache) -> Dataset:
+    dataset = options.data.open_to_score(record.kind, cache, record.dataset, classifier.classes)
+    dataset.refuse_inside(options.out or options.run.folder)
+    check_classes(classifier, dataset)
+    return dataset

@@ -50,13 +50,18 @@ def fused_record(kind: str, streams: Sequence[Run], **settings: Any) -> Record:
     if not all(record.dataset.same_videos(records[0].dataset) for record in records):
         folders = " and ".join(str(run.folder) for run in streams)
         raise StairError(f"{folders} were trained on different datasets or splits.")
+    datasets = [record.dataset for record in records]
+    worst, flow = (
+        min(datasets, key=lambda data: data.train.readable),
+        max(datasets, key=lambda data: bool(data.flow_dir)),
+    )
     return Record(
         name=kind,
         kind=kind,
         recipe={"seed": records[0].recipe["seed"], **{record.kind: record.recipe for record in records}, **settings},
         parts={record.kind: record.training for record in records},
         init=records[0].init,
-        dataset=min((record.dataset for record in records), key=lambda dataset: dataset.train.readable),
+        dataset=replace(worst, flow_dir=flow.flow_dir, flow_bound=flow.flow_bound),
         versions=library_versions(),
     )
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import msgspec
 from msgspec.structs import asdict, replace
 
-from stair.training.data import DataChoice, make_ready
+from stair.training.data import DataChoice, difference, make_ready, rate_of
 from stair_core.cache.store import Cache
 from stair_core.console import say
 from stair_core.datasets import Dataset
@@ -66,16 +65,19 @@ def train(options: RunOptions, cache: Cache, world: World, job: "type[Job] | Non
         if dataset.note and not options.quiet:
             say(dataset.note)
         world.check_gpus(setup.recipe)
-        prepared = make_ready(dataset, setup.recipe.kind, [setup.recipe.input.stream], cache, world)
-        record = _record(options, setup, msgspec.convert(options.data.record(prepared), DatasetRecord))
+        prepared = make_ready(
+            dataset, setup.recipe.kind, [setup.recipe.input.stream], cache, world, fps=setup.training.fps
+        )
+        record = _record(run, setup, prepared.record())
         world.run((job or Job)(setup.recipe, prepared, run, record, setup.pretrained))
 
 
 def _open_checked(options: RunOptions, cache: Cache) -> Dataset:
     """Raises what can be told before the run's folder is made."""
     options.preset.changed(options.settings)
-    dataset = options.data.open(options.preset.kind)
-    dataset.refuse_inside(options.run.folder, cache.root)
+    earlier = options.run.earlier_record()
+    dataset = options.data.open(options.preset.kind, cache, earlier.dataset if earlier else None)
+    dataset.refuse_inside(options.run.folder)
     if len(names := {dataset.classes[video.label] for video in dataset.train}) < 2:
         raise StairError(
             f"{dataset.root} has training videos of one class only, {names.pop()}. "
@@ -96,14 +98,13 @@ def _set_up(options: RunOptions, dataset: Dataset, on_gpu: bool) -> Setup | None
     if earlier and (options.run.finished or options.run.snapshot_path.exists()):
         training = earlier.training
     elif init == RANDOM:
-        training = Training(init_settings={"train_trunk": True})
+        training = Training(init_settings={"train_trunk": True}, fps=rate_of(dataset))
     else:
         from stair.training.initial import load_pretrained
 
         pretrained = load_pretrained(asked, init)
-        if pretrained.assumptions:
-            say(pretrained.assumptions)
-        training = Training(init=init, init_settings=pretrained.settings)
+        say(pretrained.assumptions)
+        training = Training(init=init, init_settings=pretrained.settings, fps=rate_of(dataset))
     recipe = _settle(options, len(dataset.train), training, earlier)
     if init == RANDOM and not recipe.train_trunk:
         raise UsageError("train_trunk=false would train the last layer on random features. Give weights with --init.")
@@ -133,10 +134,8 @@ def _settle(options: RunOptions, n_videos: int, training: Training, earlier: Rec
 def _continues(options: RunOptions, earlier: Record, recipe: Recipe, dataset: Dataset) -> bool:
     """Whether there is work left to do. Raises if the folder belongs to another run."""
     run = options.run
-    if (pattern := earlier.dataset.group_pattern) != options.data.group_pattern:  # it decides the holdout too
-        raise _taken(run, f"it has --group-pattern {pattern!r}" if pattern else "it has no --group-pattern")
-    if earlier.dataset.fingerprint != dataset.fingerprint:
-        raise _taken(run, f"it was trained on other videos or another split, from {earlier.dataset.root}")
+    if reason := difference(dataset, earlier.dataset):
+        raise _taken(run, reason)
     changes = {name: theirs for name, _, theirs in recipe.differences(earlier.recipe)}
     if fixed := [f"{name}={value}" for name, value in changes.items() if name not in MAY_CHANGE]:
         raise _taken(run, f"it has {', '.join(fixed)}")
@@ -153,8 +152,8 @@ def _taken(run: Run, reason: str) -> StairError:
     return StairError(f"{run.folder} holds another run: {reason}. Repeat its command, or choose another --out.")
 
 
-def _record(options: RunOptions, setup: Setup, data: DatasetRecord) -> Record:
-    run, recipe, training = options.run, setup.recipe, setup.training
+def _record(run: Run, setup: Setup, data: DatasetRecord) -> Record:
+    recipe, training = setup.recipe, setup.training
     fields = recipe.fields()
     if run.snapshot_path.exists():
         earlier = (run.draft if run.draft.record_path.exists() else run).record()

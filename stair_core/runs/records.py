@@ -18,9 +18,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     init: str = RANDOM
     init_settings: dict[str, Any] = {}  # the recipe's fields that came with those weights
     norm_views: tuple[int, ...] = ()  # the views that one batch norm saw at once; several if a resume changed them
-
-    def __getitem__(self, key: str) -> Any:  # TEMPORARY
-        return getattr(self, key)
+    fps: float | None = None  # of the training videos, to which slower ones are raised
 
 
 class Record(Training, frozen=True, kw_only=True):
@@ -80,9 +78,6 @@ class Accuracy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     clip_top1: float | None  # over the test protocol's single views; a fusion has none
     interval: tuple[float, float]  # 95%, of video_top1
     per_class: dict[str, ClassAccuracy]
-
-    def __getitem__(self, key: str) -> Any:  # TEMPORARY
-        return self.to_json()[key]  # type: ignore[attr-defined]
 
     @property
     def chance(self) -> float:

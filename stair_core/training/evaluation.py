@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
@@ -16,7 +15,7 @@ from stair_core.loading.prepared import PreparedDataset
 from stair_core.models.classifier import Classifier, Probabilities
 from stair_core.models.network import Network
 from stair_core.parallel.world import World
-from stair_core.runs.data_record import DatasetId, DatasetRecord
+from stair_core.runs.data_record import DatasetId
 from stair_core.runs.folder import Run
 from stair_core.runs.records import Accuracy, Metrics, Scored
 from stair_core.runs.scores import Scores
@@ -70,8 +69,7 @@ def evaluate(classifier: Classifier, prepared: PreparedDataset, out: Run, world:
     videos = prepared.usable(prepared.dataset.val)
     scores = [score_videos(network, prepared, videos, world) for network in classifier.networks]
     if world.is_root:
-        data = msgspec.convert(prepared.record(), DatasetRecord)
-        seen = int(np.isin(prepared.identities(videos), classifier.trained_on).sum())
+        data, seen = prepared.record(), prepared.count_seen(videos, classifier.trained_on)
         counts = Scored(**asdict(data.val), scored=len(videos), seen_in_training=seen)
         write_results(classifier, scores, counts, data.id, out)
 

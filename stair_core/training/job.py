@@ -55,6 +55,7 @@ class Job:
             error.add_note("Run it again with fewer views at a time, as in --set micro_batch=4.")
             raise
         if world.is_root:
+            network.fps = self.record.fps
             network.trained_on = np.union1d(network.trained_on, self.prepared.identities(train))
             network.save(out.model_path)
         if sample := [video for video in videos if video.id in chosen]:

@@ -173,3 +173,11 @@ def test_groups_follow_the_official_action_ids(real_data):
     limits = ((1, 11), (12, 19), (21, 64), (65, 94), (95, 120))
     assert list(GROUPS.values()) == [[names[n] for n in names if low <= n <= high] for low, high in limits]
     assert {name for sets in HARD_GROUPS.values() for group in sets for name in group} < set(names.values())
+
+
+def test_a_run_on_another_tools_flow_has_a_row_of_its_own(tmp_path):
+    make_run(tmp_path / "ours", "temporal", 0.5)
+    make_run(tmp_path / "theirs", "temporal", 0.6, seed=1, data=STAIR | {"flow_dir": "/denseflow"})
+    ours, theirs = rows(table4, tmp_path, Data="STAIR Actions v1.0", Model="Temporal")
+    assert numbers(ours, "Measured", "Difference") == [50, 50 - 54.1]
+    assert (theirs["Measured"], theirs["Difference"]) == ("60.0", "not comparable") and "/denseflow" in theirs["Runs"]

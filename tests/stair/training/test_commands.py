@@ -172,7 +172,7 @@ def test_what_cannot_be_trained_is_refused_before_the_cache_is_filled(data, tmp_
     assert "one class only, videos" in stair(*training(RESNET, tmp_path / "parent", run, cache), status=1).err
     assert "needs a GPU" in stair(*training(RESNET, data, run, cache, precision="fp16"), status=2).err
     assert "leaves nothing" in stair(*training("spatial-small", data, run, cache, size=16), status=2).err
-    assert not (tmp_path / "cache").exists()
+    assert not list(tmp_path.rglob("*.pack"))
 
 
 def test_a_frozen_trunk_keeps_its_weights_and_statistics(runs, data, tmp_path):
@@ -193,7 +193,7 @@ def test_weights_that_do_not_fit_are_refused_before_the_cache_is_filled(runs, da
     result = stair(*training(RESNET, data, tmp_path / "run", *options, runs / "resnet3d", width=8), status=1)
     assert "does not fit" in result.err
     assert "another kind" in stair(*training(RESNET, data, tmp_path / "run", *options, runs / "lrcn"), status=1).err
-    assert not (tmp_path / "cache").exists()
+    assert not list(tmp_path.rglob("*.pack"))
 
 
 def test_the_spatial_net_is_pretrained_on_images_and_then_used(data, tmp_path):
