@@ -13,7 +13,7 @@ from stair_core.nn.gpu.cudnn import CudnnError
 from stair_core.nn.gpu.operations import Pass
 from stair_core.nn.gpu.plans import Candidate, ExecutionPlan, Tensors, most_workspace, worth_timing
 
-SAMPLE = 2**16  # elements of a result that are compared; a whole copy might not fit
+SAMPLE = 2**14  # elements of a result that are compared; a whole copy might not fit
 UNWRITTEN = 12345.0
 TOLERANCE = 0.02  # of the largest value. TF32 is off by 0.001, and Winograd's transform in float16 by up to 0.01
 
@@ -22,15 +22,18 @@ class Trial(NamedTuple):
     place: int  # among the candidates
     plan: ExecutionPlan
     milliseconds: float
-    sample: Any
+    sample: Any  # float64
+    noise: float  # values this small have lost their precision
 
     def confirms(self, other: "Trial") -> bool:
-        """A step of float16 may overflow, and two engines need not do so in the same places."""
-        finite = np.isfinite(self.sample) & np.isfinite(other.sample)
-        ours, theirs = (trial.sample[finite].astype(np.float64) for trial in (self, other))
-        limit = TOLERANCE * abs(ours).max(initial=0) + np.finfo(self.sample.dtype).smallest_normal
-        alike = abs(np.isfinite(self.sample).mean() - np.isfinite(other.sample).mean()) < TOLERANCE
-        return self.plan.engine != other.plan.engine and alike and bool((abs(ours - theirs) <= limit).all())
+        if self.plan.engine == other.plan.engine:
+            return False
+        # A step of float16 may overflow, and two engines need not do so in quite the same places.
+        ours, theirs = np.isfinite(self.sample), np.isfinite(other.sample)
+        if np.count_nonzero(ours != theirs) > np.count_nonzero(~ours & ~theirs):
+            return False
+        a, b = self.sample[ours & theirs], other.sample[ours & theirs]
+        return bool(abs(a - b).max(initial=0) <= TOLERANCE * abs(a).max(initial=0) + self.noise)
 
 
 class Winner(NamedTuple):
@@ -42,6 +45,7 @@ def compete(which: Pass, candidates: Iterable[Candidate], tensors: Tensors, most
     """Time `most` candidates, or try more until one is confirmed. Overwrites the operation's result."""
     timed, trials = worth_timing(*tensors[1:]), list[Trial]()
     failures: list[Exception] = []
+    noise = float(np.finfo(tensors[0].dtype).smallest_normal)
     for index, candidate in enumerate(candidates):
         enough = len(trials) >= (most if timed else 1)
         if enough and _confirmed(trials):
@@ -54,7 +58,7 @@ def compete(which: Pass, candidates: Iterable[Candidate], tensors: Tensors, most
                 tensors[which.result].fill(UNWRITTEN)
                 plan.run(*tensors)
                 sample = _sample(tensors[which.result])
-                trials.append(Trial(index, plan, plan.milliseconds(tensors, 1) if timed else index, sample))
+                trials.append(Trial(index, plan, plan.milliseconds(tensors, 1) if timed else index, sample, noise))
         except (CudnnError, MemoryError) as error:
             failures.append(error.with_traceback(None))
     if timed:  # or small arrays would be cut from the workspaces, and keep them from ever being freed
@@ -70,7 +74,7 @@ def _sample(result: Array) -> Any:
     step = max(1, result.size // SAMPLE)
     while math.gcd(step, result.size) > 1:  # so that it meets every channel, and every place in a frame
         step += 1
-    return result.reshape(-1)[::step].get()
+    return result.reshape(-1)[::step].get().astype(np.float64)
 
 
 def _confirmed(trials: list[Trial]) -> list[Trial]:
