@@ -4,6 +4,7 @@ import functools
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import click
@@ -103,9 +104,13 @@ def home(tiny_recipes, tmp_path_factory):
 @every_page
 def test_every_example_runs_or_has_an_excuse(page, home, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
+    monkeypatch.setattr("sys.path", list(sys.path))
     names = {"frames": FRAMES, "camera_frames": iter(FRAMES)}
     for language, example in examples(page):
         if is_excused(example):
+            continue
+        if language == "python" and (file := re.match(r"# (\w+\.py)\n", example)):
+            Path(file[1]).write_text(example, encoding="utf-8")
             continue
         if language == "python":
             exec(compile(example, page.name, "exec"), names)

@@ -13,7 +13,7 @@ from stair.models.mirroring import describe_video, mirror_pairs
 from stair.models.recipes import APPEARANCE, MOTION, SIGLIP, ProbeRecipe
 from stair.models.vote import PARTS, Vote
 from stair.report.review import write_review
-from stair.training.data import DataChoice, make_ready
+from stair.training.data import DataChoice, make_ready, rate_of
 from stair.training.fuse import fused_record, load_network, refuse_other_run, write_fusion
 from stair.training.initial import is_run
 from stair.training.probing import ProbeJob
@@ -112,8 +112,9 @@ def _holds_siglip(path: Path) -> bool:
 
 
 def _open_checked(part: RunOptions, run: Run, cache: Cache) -> Dataset:
-    dataset = part.data.open(Vote.kind)
-    dataset.refuse_inside(run.folder, cache.root)
+    earlier = part.run.earlier_record()
+    dataset = part.data.open(Vote.kind, cache, earlier.dataset if earlier else None)
+    dataset.refuse_inside(run.folder)
     return dataset
 
 
@@ -124,7 +125,7 @@ def _may_mirror(motion: RunOptions, dataset: Dataset, cache: Cache, world: World
         return recipe.flip
     if begun := motion.run.earlier_record():
         return begun.recipe.get("flip", True)
-    prepared = make_ready(dataset, recipe.kind, [recipe.input.stream], cache, world)
+    prepared = make_ready(dataset, recipe.kind, [recipe.input.stream], cache, world, fps=rate_of(dataset))
     videos = prepared.usable(dataset.train)
     labels = np.array([video.label for video in videos])
     order = np.random.default_rng(0).permutation(len(videos))
