@@ -1,6 +1,6 @@
 """Large and long runs: the time and memory to the first step at STAIR's size, and memory over 200 epochs.
 
-The dataset has the entries of STAIR's official lists, as hard links to one tiny video, with a warm cache.
+The dataset has the entries of STAIR's official lists, as tiny videos that differ in a few bytes, with a warm cache.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from stair.catalogue import RECIPES
 from stair_core.cache.store import Cache
 from stair_core.parallel.devices import Resources
 from stair_core.runs.folder import Run
+from stair_core.streams import adapted
+from stair_core.video import training_rate
 from tests.support.commands import make_dataset, training
 
 RECIPE = "resnet3d-small"
@@ -27,15 +29,17 @@ import os, resource, stair.cli, stair_core.training.updater as module
 step = module.Updater.update
 def update(self):
     step(self)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, flush=True)
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, flush=True)
     os._exit(0)
 module.Updater.update = update
 stair.cli.main()
 """
 
 
-def link_dataset(lists: Path, times: int, video: Path, root: Path, cache: Cache) -> int:
-    stream, count = RECIPES[RECIPE].input.stream, 0
+def make_large_dataset(lists: Path, times: int, video: Path, root: Path, cache: Cache) -> int:
+    plain, data, count = RECIPES[RECIPE].input.stream, video.read_bytes(), 0
+    stream = plain if times == 1 else adapted(plain, training_rate([video]))  # longer lists are not the official ones
     cache.fill([video], [stream], Resources())
     root.mkdir()
     for part in ("train", "val"):
@@ -44,26 +48,22 @@ def link_dataset(lists: Path, times: int, video: Path, root: Path, cache: Cache)
         (root / f"videolist_{part}.txt").write_text("\n".join(lines))
         for line in lines:
             if count % LINKS == 0:
-                originals = [
-                    shutil.copy2(path, f"{path}.{times}.{count}") for path in (video, cache.entry(video, stream))
-                ]
+                pack = shutil.copy(cache.entry(video, stream), f"{video}.{times}.{count}.pack")
             target = root / line.split()[0]
-            _link(originals[0], target)
-            _link(originals[1], cache.entry(target, stream))
+            target.parent.mkdir(exist_ok=True)
+            target.write_bytes(data + b"\0\0\0\x18free" + f"{times:4}{count:12}".encode())  # a box that players skip
+            (entry := cache.entry(target, stream)).parent.mkdir(exist_ok=True)
+            entry.hardlink_to(pack)
             count += 1
+    cache.index.save()
     return count
 
 
-def _link(original: str, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.hardlink_to(original)
-
-
-def first_step(data: Path, cache: Cache, out: Path) -> tuple[float, float]:
+def first_step(data: Path, cache: Cache, out: Path) -> tuple[float, float, float]:
     command = [sys.executable, "-c", STOP_AFTER_ONE_STEP, "train", RECIPE, data, "--out", out, "--cache", cache.root]
     start = time.perf_counter()
-    kilobytes = subprocess.run([*command, "--gpus=none"], capture_output=True, check=True).stdout
-    return time.perf_counter() - start, int(kilobytes) / 1e3
+    cpu, kilobytes = subprocess.run([*command, "--gpus=none"], capture_output=True, check=True).stdout.split()
+    return time.perf_counter() - start, float(cpu), int(kilobytes) / 1e3
 
 
 def memory_by_epoch(data: Path, out: Path, epochs: tuple[int, ...]) -> list[float]:
@@ -83,17 +83,22 @@ def memory_by_epoch(data: Path, out: Path, epochs: tuple[int, ...]) -> list[floa
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lists", type=Path, default=Path(os.environ.get("STAIR_TEST_DATA", "."), "lists/stair-v1.0"))
-    parser.add_argument("--times", type=int, nargs="*", default=[1, 10], help="multiples of STAIR's size")
+    parser.add_argument("--times", type=int, nargs="*", default=[1], help="multiples of STAIR's size")
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         tiny, cache = make_dataset(folder / "tiny"), Cache(folder / "cache")
         first_step(tiny, cache, folder / "compiling")
-        print("| Videos | Seconds to the end of the first step | Peak MB |\n|--:|--:|--:|")
+        print("| Videos | Seconds to the end of the first step | CPU seconds | Peak MB |\n|--:|--:|--:|--:|")
         for times in args.times:
             data = folder / f"data-{times}"
-            count = link_dataset(args.lists, times, Path(shutil.copy(next(tiny.glob("*/*/*")), folder)), data, cache)
-            print("| {:,} | {:.1f} | {:.0f} |".format(count, *first_step(data, cache, folder / "run")), flush=True)
+            count = make_large_dataset(
+                args.lists, times, Path(shutil.copy(next(tiny.glob("*/*/*")), folder)), data, cache
+            )
+            print(
+                "| {:,} | {:.1f} | {:.1f} | {:.0f} |".format(count, *first_step(data, cache, folder / "run")),
+                flush=True,
+            )
         epochs = (10, 50, 100, 200)
         sizes = memory_by_epoch(tiny, folder / "long", epochs)
         print(

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -113,14 +114,14 @@ def refuse_inside(root: Path, *outputs: Path) -> None:
 
 
 def fold(name: str) -> str:
-    """What the spellings of a name share. Windows ignores case, and macOS stores accents and dakuten apart."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """What the spellings of a name share. Windows ignores case and a last full stop, and macOS splits off accents."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:
-    """For each name, the first in order of those that differ from it only in spelling."""
-    first: dict[str, str] = {}
-    return {name: first.setdefault(fold(name), name) for name in sorted(set(names))}
+    """For each name, the commonest of those that differ from it only in spelling, or else the first in order."""
+    usual: dict[str, str] = {}
+    return {name: usual.setdefault(fold(name), name) for name, _ in Counter(sorted(names)).most_common()}
 
 
 def entries(videos: Iterable[Video]) -> list[str]:

@@ -27,7 +27,7 @@ Form = Callable[[str, str], str]  # from an entry to a path
 class Found(NamedTuple):
     base: str  # empty, or a folder with a slash after it
     paths: list[str]  # below `base`, for each entry: where its video is, or would be
-    count: int  # of those that are there
+    present: int
 
 
 class Finder:

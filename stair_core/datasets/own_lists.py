@@ -123,8 +123,8 @@ def _located(rows: list[Row], finder: Finder, side: str) -> list[Row]:
     if rows[0].is_youtube_id and all(row.span for row in rows):
         rows = [row._replace(group=row.group or row.video) for row in rows]
         cut = find([f"{row.video}_{row.span[0]:06.0f}_{row.span[1]:06.0f}" for row in rows if row.span])
-        found = cut if cut.count else find([row.video for row in rows])
-        if cut.count or not _are_whole(finder.root / found.base, found.paths, rows):
+        found = cut if cut.present else find([row.video for row in rows])
+        if cut.present or not _are_whole(finder.root / found.base, found.paths, rows):
             rows = [row._replace(span=None) for row in rows]
     else:
         found = find([row.video for row in rows])

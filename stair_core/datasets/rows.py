@@ -2,7 +2,9 @@
 
 import csv
 import itertools
+import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +32,8 @@ FORMS = "expected `path label`, `path frames label`, or a header with the column
 _SUFFIX = "|".join(map(re.escape, VIDEO_SUFFIXES))
 _HAS_SUFFIX = re.compile(rf"(?:{_SUFFIX})\b", re.IGNORECASE)
 _UP_TO_SUFFIX = re.compile(rf'"(.+?)"(?:\s+(.*))?|(.+(?:{_SUFFIX}))(?:\s+([^/\\]*))?', re.IGNORECASE)
-_CLOCK = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):(?=[0-5]?\d\b))?(\d{0,9}[.,]?\d+(?:[eE][-+]?\d)?) ?(?:s|sec)?")
+_CLOCK = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):(?=[0-5]?\d\b))?(\d{0,9}[.,]?\d{1,20}(?:[eE][-+]?0?\d)?) ?(?:s|sec)?")
+_THOUSANDS = re.compile(r"(?<=\d)[., ](?=\d{3}[.,]\d+$)")  # only before a decimal mark, where it can be nothing else
 
 
 class Row(NamedTuple):
@@ -80,7 +83,7 @@ def _column(header: Sequence[str], role: str) -> int | None:
 def _is_header(header: Sequence[str], delimiter: str) -> bool:
     if delimiter == " " and not set(header) <= {"", "frames", *" ".join(COLUMNS.values()).split()}:
         return False  # a title such as "Label of each video"
-    return _column(header, "video") is not None and _column(header, "label") is not None
+    return _column(header, "video") is not None and {_column(header, "label"), _column(header, "start")} != {None}
 
 
 def _reader(texts: Sequence[str], delimiter: str) -> Iterator[list[str]]:
@@ -166,16 +169,20 @@ def _spaced(line: Line, counted: bool) -> Row:
     return _row(line, video, rest.strip('"'))
 
 
-def _row(line: Line, video: str, label: str, start: str = "", end: str = "", group: str = "", side: str = "") -> Row:
+def _row(
+    line: Line, video: str, label: str = "", start: str = "", end: str = "", group: str = "", side: str = ""
+) -> Row:
     video, label = _unguarded(video).replace("\\", "/"), " ".join(_unguarded(label).split())
-    if not video or re.search("[\x00-\x1f]", video):
-        raise line.error("expected a video's path, with no control characters")
+    if not video:
+        raise line.error("it names no video. Complete it, or remove it")
+    if re.search("[\x00-\x1f]", video):
+        raise line.error("the video's path has a control character")
     if number := re.fullmatch(r"\+?0*(\d+?)(?:[.,]0+)?", label):
         label = number[1]
     span = (_seconds(line, start), _seconds(line, end)) if start or end else None
     if span and span[0] >= span[1]:
         raise line.error(f"the end, {end}, is not after the start, {start}")
-    return Row(line, video, label, span, group, side)
+    return Row(line, os.fsdecode(video.encode()), label, span, group, side)
 
 
 def _unguarded(cell: str) -> str:
@@ -184,7 +191,7 @@ def _unguarded(cell: str) -> str:
 
 
 def _seconds(line: Line, text: str) -> float:
-    if not (match := _CLOCK.fullmatch(text)):
+    if not (match := _CLOCK.fullmatch(_THOUSANDS.sub("", unicodedata.normalize("NFKC", text)))):
         raise line.error(f"{text!r} is not a time. Write seconds, as in 75.5, or a clock, as in 1:15.5 or 0:01:15.5")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
     return round(3600 * hours + 60 * minutes + seconds, 3)

@@ -301,11 +301,10 @@ def store_as_first_version(cache, video):
 
 
 def test_first_versions_entry_of_a_video_that_is_now_read_differently_is_not_used(tmp_path, cache, decoded):
-    clip = counting(tmp_path / "clip.mkv", 60)
-    data = clip.read_bytes()
-    clip.write_bytes(data[: len(data) // 4] + bytes(len(data) // 2) + data[len(data) // 4 + len(data) // 2 :])
+    clip = counting(tmp_path / "paused.mp4", 6, fps=1, ticks=[0, 1, 2, 72, 73, 74])
     store_as_first_version(cache, clip)
-    assert "damaged" in cache.fill([clip], [FRAMES], ONE_WORKER)[clip]
+    cache.fill([clip], [FRAMES], ONE_WORKER)
+    assert shown(cache, clip) == [0, 1, *[2] * 70, 3, 4, 5]
 
 
 @pytest.mark.parametrize("read_only", [False, True])
