@@ -105,10 +105,6 @@ def _drop(db: sqlite3.Connection, source: SourceVideo, stretch: Dropped) -> None
         db.execute("INSERT INTO dropped (source, start, end, reason) VALUES (?, ?, ?, ?)", values)
 
 
-def known_hashes(project: Project) -> dict[int, bytes]:
-    return dict(map(tuple, project.rows("SELECT clip, hashes FROM appearances WHERE hashes IS NOT NULL")))
-
-
 def dropped_stretch(project: Project, number: int) -> tuple[SourceVideo, Dropped]:
     query = "SELECT sources.*, start, end, reason FROM dropped JOIN sources ON sources.id = source WHERE dropped.id = ?"
     for row in project.rows(query, number):

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -64,6 +64,14 @@ class Project:
             self._db.execute("BEGIN IMMEDIATE")
             with self._db:
                 yield self._db
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """For long reads: the database as it is now, through a connection that keeps no writer waiting."""
+        with closing(sqlite3.connect(self.root / DATABASE, timeout=60)) as db:
+            db.row_factory = sqlite3.Row
+            db.executescript("PRAGMA query_only = ON; BEGIN")
+            yield db
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self._lock:
