@@ -129,7 +129,8 @@ RESNET3D_SMALL = replace(
 )
 
 # Hara's deeper networks, on his clips of 16 frames. The paper names them, but gives no recipe.
-RESNEXT3D = ResNeXtRecipe(**RESNET3D.fields() | {"name": "resnext3d", "depth": 101, "frames": 16}, cardinality=32)
-WIDE = WideResNetRecipe(**RESNET3D.fields() | {"name": "wide-resnet3d", "depth": 50, "frames": 16})
-RESNEXT3D_SMALL = ResNeXtRecipe(**RESNET3D_SMALL.fields() | {"name": "resnext3d-small", "depth": 14}, cardinality=4)
-WIDE_SMALL = WideResNetRecipe(**RESNET3D_SMALL.fields() | {"name": "wide-resnet3d-small", "depth": 14})
+_FULL, _SMALL = RESNET3D.fields(), RESNET3D_SMALL.fields()
+RESNEXT3D = replace(ResNeXtRecipe(**_FULL, cardinality=32), name="resnext3d", depth=101, frames=16)
+RESNEXT3D_SMALL = replace(ResNeXtRecipe(**_SMALL, cardinality=4), name="resnext3d-small", depth=14)
+WIDE = replace(WideResNetRecipe(**_FULL), name="wide-resnet3d", depth=50, frames=16)
+WIDE_SMALL = replace(WideResNetRecipe(**_SMALL), name="wide-resnet3d-small", depth=14)

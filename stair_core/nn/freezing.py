@@ -1,6 +1,5 @@
 """Freezing any link, in a way that every optimiser respects, whether it is set up before or after."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,9 @@ def freeze(link: chainer.Link) -> None:
         if isinstance(each, Layer):
             each.frozen = True
         elif isinstance(each, chainer.links.BatchNormalization) and not isinstance(each, _FixedStatistics):
-            each.__class__ = _fixed(type(each))
+            kind = type(each)
+            stock = kind is chainer.links.BatchNormalization
+            each.__class__ = _FixedStatistics if stock else type(kind.__name__, (_FixedStatistics, kind), {})
 
 
 class _FrozenParameter(chainer.Parameter):
@@ -46,12 +47,3 @@ class _FixedStatistics(chainer.links.BatchNormalization):
     def forward(self, x: chainer.Variable, **options: Any) -> chainer.Variable:
         with chainer.using_config("train", False):
             return super().forward(x, **options)
-
-
-@functools.cache
-def _fixed(kind: type) -> type:
-    return (
-        _FixedStatistics
-        if kind is chainer.links.BatchNormalization
-        else type(kind.__name__, (_FixedStatistics, kind), {})
-    )

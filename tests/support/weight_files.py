@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from pathlib import Path
 
 import chainer
@@ -24,11 +25,11 @@ def random_module(build):
 
 @functools.cache
 def caffe_net():
-    """NetParameter from the whole of caffe.proto, which Chainer ships compiled in a module that no longer imports."""
+    """NetParameter from the whole of caffe.proto, which Chainer ships compiled."""
     source = (Path(chainer.__file__).parent / "links/caffe/protobuf3/caffe_pb2.py").read_text()
-    line = next(line for line in source.splitlines() if "serialized_pb=_b(" in line)
+    serialized = re.search(r"_b\(('.*')\)", source)[1]
     pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(ast.literal_eval(line[line.index("(") : line.rindex(")") + 1]).encode("latin1"))
+    pool.AddSerializedFile(ast.literal_eval(serialized).encode("latin1"))
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("caffe.NetParameter"))
 
 

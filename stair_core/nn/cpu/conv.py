@@ -60,7 +60,7 @@ def conv_backward(saved: Saved, gy: Array, need_x: bool, need_w: bool) -> tuple[
     return gx, gw
 
 
-def _for_groups(groups: int, plan: ConvPlan, work: Callable[[int], None]) -> None:
+def _for_groups(groups: int, plan: ConvPlan, work: Callable[[int], object]) -> None:
     """Many groups are shared among the threads. Few take turns, and each is shared."""
     many = groups >= max(merging.MANY, thread_count())
     parallel(groups, groups * plan.cycles * many, lambda share: [work(index) for index in range(groups)[share]])
