@@ -19,7 +19,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from stair_core.console import progress_bar
 from stair_core.errors import StairError
@@ -58,11 +58,12 @@ def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: s
         return {}
     cores = cpu_count() if resources.workers is None else max(resources.workers, 1)
     count = min(max(cores, resources.processes), len(waiting))
-    running: dict[Any, Video] = {}
-    parts: dict[Any, float] = {}  # the fraction done of each running video
+    running: dict[Connection, Video] = {}
+    parts: dict[Connection, float] = {}  # the fraction done of each running video
     failures: dict[Video, str] = {}
-    with _workers(work, count, resources) as idle, progress_bar(label, len(waiting), "video") as bar:
+    with _workers(work, count, resources) as teams, progress_bar(label, len(waiting), "video") as bar:
         bar.bar_format = BAR  # the count has a fraction for long videos
+        idle = list(reversed(teams))
         while waiting or running:
             # As the last videos finish, their cores go to those that are still running.
             share = max(cores // min(count, len(waiting) + len(running)), 1)
@@ -70,8 +71,8 @@ def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: s
                 while waiting and idle:
                     running[pipe := idle.pop()] = waiting.popleft()
                     pipe.send((share, running[pipe]))
-            for pipe in wait(list(running)):
-                outcome = _receive(pipe, running)
+            for pipe in cast(list[Connection], wait(list(running))):
+                outcome = _receive(pipe, running, teams)
                 if isinstance(outcome, float):
                     parts[pipe] = outcome
                     with suppress(ConnectionError):
@@ -133,7 +134,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], limit
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def teams_for(workers: int, resources: Resources) -> list[int | None]:
+def teams_for(workers: int, resources: Resources) -> Sequence[int | None]:
     """The GPU of each team."""
     wanted = math.ceil(workers / resources.processes / TEAM_SIZE)
     if not resources.gpus:
@@ -143,8 +144,8 @@ def teams_for(workers: int, resources: Resources) -> list[int | None]:
 
 
 @contextmanager
-def _workers(work: Work, count: int, resources: Resources) -> Iterator[list[Any]]:
-    """Start the workers and give their pipes; then stop them."""
+def _workers(work: Work, count: int, resources: Resources) -> Iterator[dict[Connection, int]]:
+    """Start the workers, and give the pipe and the team of each; then stop them."""
     gpus = teams_for(count, resources)
     teams: list[Any] = []  # processes, or a lone team's threads
     ours, theirs = zip(*(multiprocessing.Pipe() for _ in range(count)), strict=True)
@@ -157,7 +158,7 @@ def _workers(work: Work, count: int, resources: Resources) -> Iterator[list[Any]
                 teams.append(start_process(_be_team, work, pipes, gpu))
                 for pipe in pipes:
                     pipe.close()
-        yield list(reversed(ours))
+        yield {pipe: index % len(gpus) for index, pipe in enumerate(ours)}
     finally:
         for pipe in ours:
             pipe.close()
@@ -168,11 +169,13 @@ def _workers(work: Work, count: int, resources: Resources) -> Iterator[list[Any]
                 team.kill()
 
 
-def _receive(pipe: Any, running: dict[Any, Video]) -> float | Exception | None:
+def _receive(
+    pipe: Connection, running: dict[Connection, Video], teams: dict[Connection, int]
+) -> float | Exception | None:
     try:
         return pipe.recv()
     except (EOFError, ConnectionError):
-        names = ", ".join(str(running[other]) for other in wait(list(running), LOOK_SECONDS))
+        names = ", ".join(str(video) for other, video in running.items() if teams[other] == teams[pipe])
         raise MachineError(
             f"a worker process died while on {names}. Finished videos are kept: run the command again, with fewer "
             "--workers if memory ran out."

@@ -11,7 +11,7 @@ import numpy as np
 from stair_core.streams import Pixels
 
 DARKEST = 20  # a bar's level, at most: video with a wrong range has its black at 16
-FLAT = 2  # levels by which a bar may vary
+FLAT = (2, 8)  # levels by which a bar may vary: beside a dark picture, and where a bright one's errors spill over
 RINGING = 8  # lines before an edge that compression disturbs
 THINNEST, LEAST_LEFT = 0.02, 0.2  # shares of the frame's side, for a bar and for the picture
 PAIRED_EDGE, LONE_EDGE = 0.6, 0.9  # the share of its length along which a bar's edge must show
@@ -47,23 +47,26 @@ def find_picture(frames: Iterable[Pixels]) -> Box:
 
 def _between_bars(lines: np.ndarray) -> slice:
     count = len(lines)
-    (first, first_edge), (last, last_edge) = _bar(lines), _bar(lines[::-1])
+    (first_edge, first), (last_edge, last) = (
+        max((_bar(side, flat) for flat in FLAT), key=lambda bar: round(bar[0], 1)) for side in (lines, lines[::-1])
+    )
     if abs(first - last) > 2 + count // 50 or max(first_edge, last_edge) < PAIRED_EDGE:
         first, last = first * (first_edge >= LONE_EDGE), last * (last_edge >= LONE_EDGE)
     return slice(first, count - last) if count - first - last >= LEAST_LEFT * count else slice(0, count)
 
 
-def _bar(lines: np.ndarray) -> tuple[int, float]:
-    """The thickness of the bar with which the lines begin, and the share of its length along which its edge shows."""
-    levels = np.percentile(lines, 60, axis=1)  # a logo or a subtitle in the bar covers less of a line
+def _bar(lines: np.ndarray, flat: int) -> tuple[float, int]:
+    """Of the bar with which the lines begin: the share of its length along which its edge shows, and its thickness."""
+    sample = lines[:, :: lines.shape[1] // 64 + 1]
+    levels = np.sort(sample)[:, int(0.6 * sample.shape[1])]  # a logo or a subtitle in the bar covers less of a line
     black = levels[0]
-    end = int(np.argmax(levels > black + FLAT))
+    end = int(np.argmax(levels > black + flat))
     if black > DARKEST or not end:
-        return 0, 0.0
+        return 0.0, 0
     near = levels[end : end + RINGING + 1]
     end += int(np.argmax(near - black >= (np.median(near[len(near) // 2 :]) - black) / 2))
     bar = lines[: max(end - RINGING, end // 2)]
-    if not max(THINNEST * len(lines), 2) <= end < len(lines) - 1 or np.mean(np.abs(bar - black) <= FLAT) < 0.85:
-        return 0, 0.0
+    if not max(THINNEST * len(lines), 2) <= end < len(lines) - 1 or np.mean(np.abs(bar - black) <= FLAT[0]) < 0.75:
+        return 0.0, 0
     inside, outside = lines[end + 1] - black, lines[end - 2] - black
-    return end, float(np.mean((inside > FLAT) & (inside > 3 * outside)))
+    return float(np.mean((inside > flat) & (inside > 3 * outside))), end

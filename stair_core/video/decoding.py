@@ -24,6 +24,7 @@ Timed = tuple[av.VideoFrame, float]
 ALWAYS = (-math.inf, math.inf)
 SAMPLED_PACKETS = 32  # for the frame rate
 FAST_ENOUGH = 20  # frames/s; a video that opens slower is searched for a faster stretch
+AVI_DELAY = 8  # frames by which a key frame may be shown after its place in an AVI file
 LONGEST_HELD = 1000  # packets that wait while the key frame before a span is looked for
 THREADED_PIXELS = 640 * 480  # below this, threads cost more than they save
 
@@ -41,10 +42,10 @@ def open_file(path: Path) -> Iterator["Decoder"]:
             yield Decoder(path, container)
     except ColourError as error:
         raise VideoError(f"{path} {error}") from None
+    except (OSError, av.error.MemoryError) as error:  # a damaged file may have FFmpeg ask for gigabytes
+        raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
     except (MemoryError, StairError):
         raise
-    except OSError as error:
-        raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
     except Exception as error:
         cause = error.strerror if isinstance(error, av.FFmpegError) else repr(error)
         raise VideoError(f"{path} is not a video, or is cut off or damaged: {cause}. {REPLACE}") from error
@@ -120,11 +121,11 @@ class Decoder:
     def _from_key_frame(self, packets: Iterator[av.Packet], seconds: float) -> tuple[float, Iterator[av.Packet]]:
         """The packets from the last key frame within `seconds` of the first frame, and that key frame's time."""
         held: list[av.Packet] = []
-        elapsed = 0.0
+        elapsed, lead = 0.0, AVI_DELAY / self.fps if self.packets.is_avi else 0
         for index, packet in enumerate(packets):
             check_stop()
             time = self._elapsed(index, packet)
-            if packet.is_keyframe and time <= seconds:
+            if packet.is_keyframe and time <= seconds - lead:
                 held, elapsed = [], time
             held.append(packet)
             if time > seconds or len(held) > LONGEST_HELD:
@@ -181,7 +182,9 @@ class Decoder:
         else:
             self._check_end(end)
         # A player hides a glitch or a torn last frame, and so do we.
-        lost = self.packets.lost(self.fps, span)
+        lost = self.packets.damage.lost(self.fps, span)
+        if faults or codec.name in ("h264", "hevc"):  # older codecs are stuffed with zeros
+            lost += self.packets.damage.zeroed(count)
         if faults + lost > 2 + count // 50:
             cause = f"{faults + lost} of {count + lost} frames are missing or have errors"
             raise VideoError(f"{self.path} is cut off or damaged: {cause}. {REPLACE}")

@@ -14,7 +14,7 @@ class VideoError(StairError):
     @property
     def lasting(self) -> bool:
         """Whether the file's content is at fault, and not the system or the size that was asked for."""
-        return not isinstance(self, FrameSizeError) and not isinstance(self.__cause__, OSError)
+        return not isinstance(self, FrameSizeError) and not isinstance(self.__cause__, OSError | MemoryError)
 
 
 class FrameSizeError(VideoError):

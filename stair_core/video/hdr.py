@@ -11,7 +11,7 @@ PQ, HLG = 16, 18  # AVCOL_TRC_SMPTE2084 and AVCOL_TRC_ARIB_STD_B67
 BT709 = 1  # AVCOL_PRI_BT709
 WHITE = 203.0  # cd/m^2 of diffuse white
 HLG_PEAK, HLG_GAMMA = 1000.0, 1.2  # of the reference display
-KNEE = 0.7  # of white: darker tones stay as they are, and the brighter ones are squeezed into the rest
+KNEE = 0.5  # of white: darker tones stay as they are, and the brighter ones are squeezed into the rest
 GAMMA = 2.4  # of an SDR display, by BT.1886
 
 _LUMA = np.array([[0.2627, 0.6780, 0.0593]], np.float32)

@@ -1,7 +1,6 @@
-"""A file's packets on one unbroken clock, and the signs that some of them are lost."""
+"""A file's packets on one unbroken clock, and whether they reach its end."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,21 +8,19 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from stair_core.streams import MAX_SIDE, Span
+from stair_core.streams import MAX_SIDE
+from stair_core.video.damage import Damage, read_bytes
 from stair_core.video.errors import VideoError
 from stair_core.video.timing import LONGEST_REORDERING, NEW_CLOCK
 
 ABSURD_SECONDS = 7 * 24 * 3600  # writers that cannot seek leave a huge number in the header
 LONGEST_PAUSE = 3600  # seconds
-SMALLEST_HOLE = 256  # bytes
-SUSPECT_PACKETS = 8  # parsers and reordering delay the jump in time that follows damage
 # Without this limit, a few forged bytes make FFmpeg allocate gigabytes.
 LIMITS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
 
 # Whatever its name, a playlist would have FFmpeg open other files, and any text would be drawn as a video.
 _NO_VIDEOS = {"concat", "dash", "hls", "imf", "lavfi", "sdp", "tty", "vobsub", "webm_dash_manifest"}
 _FORMATS = ",".join(av.formats_available - _NO_VIDEOS)
-_STUFFING = b"\x47\x1f\xff"  # the header of a transport stream's null packet
 _SEGMENT = b"\x18\x53\x80\x67\x01"  # Matroska's outermost element; seven bytes of its length follow
 
 
@@ -55,10 +52,9 @@ class Packets:
         seconds = self.stream.frames * self.tick if self.is_avi else (container.duration or 0) / av.time_base
         self.seconds = seconds if 0 < seconds < ABSURD_SECONDS else None
         self.count = 0
-        self._gaps: list[Span] = []  # the steps in time that follow signs of damage
+        self.damage = Damage(path, self.is_indexed, self.is_bare)
         self.shift = 0  # ticks that are added to timestamps, to hide the restarts of the clock so far
         self._others_end = 0.0
-        self._reach = self._overhead = self._suspect = 0
 
     def stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
         # AVI stores decoding times only. The presentation times that FFmpeg makes up for it are out of order.
@@ -71,45 +67,31 @@ class Packets:
             for packet in self.container.demux():
                 if not packet.size:
                     continue
-                if self._follows_hole(packet) or packet.is_corrupt:
-                    self._suspect = SUSPECT_PACKETS
+                self.damage.see(packet)
                 if packet.stream_index != self.stream.index:
                     if packet.pts is not None and packet.time_base:
                         end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
                         self._others_end = max(self._others_end, end)
                     continue
                 if packet.dts is not None:
-                    if last is not None and self._is_restart((packet.dts - last) * self.tick):
+                    if last is not None:
+                        restart = self._is_restart((packet.dts - last) * self.tick)
+                        self.damage.step(
+                            (last + self.shift) * self.tick, (packet.dts + self.shift) * self.tick, restart
+                        )
+                        step = step if restart else packet.dts - last
                         self.shift += last + step - packet.dts
-                    elif last is not None:
-                        step = packet.dts - last
-                        if self._suspect:
-                            self._gaps.append(((last + self.shift) * self.tick, (packet.dts + self.shift) * self.tick))
                     last = packet.dts
                     packet.dts += self.shift
                 if packet.pts is not None:
                     packet.pts += self.shift
-                self._suspect = max(self._suspect - 1, 0)
                 self.count += 1
                 yield packet
 
     def _is_restart(self, step: float) -> bool:
         """A pause is told from a joint by the error in continuity that a joint leaves."""
-        return self.may_jump and not -LONGEST_REORDERING <= step <= (NEW_CLOCK if self._suspect else LONGEST_PAUSE)
-
-    def _follows_hole(self, packet: av.Packet) -> bool:
-        """Whether FFmpeg passed over far more bytes than the container's own, as it does in silence after damage."""
-        start = self._reach if packet.pos is None else packet.pos
-        skipped, self._reach = start - (self._reach or start), max(self._reach, start + packet.size)
-        if self.is_indexed or skipped <= max(4 * self._overhead, SMALLEST_HOLE):
-            self._overhead = max(self._overhead, skipped)
-            return False
-        self._overhead = self._overhead or SMALLEST_HOLE
-        return _STUFFING not in self._read(start - skipped // 2, 400)
-
-    def _read(self, offset: int, length: int) -> bytes:
-        with self.path.open("rb") as file:
-            return os.pread(file.fileno(), length, offset)
+        longest = NEW_CLOCK if self.damage.is_torn else LONGEST_PAUSE
+        return self.may_jump and not -LONGEST_REORDERING <= step <= longest
 
     def seek(self, stamp: int) -> Iterator[av.Packet] | None:
         """The packets from a key frame at or before `stamp`, or None if the file cannot be trusted to find one."""
@@ -117,7 +99,7 @@ class Packets:
             self.container.seek(stamp, stream=self.stream)
         except av.FFmpegError:
             return None
-        self._reach, packets = 0, iter(self)
+        self.damage, packets = Damage(self.path, self.is_indexed, self.is_bare), iter(self)
         key = next(packets, None)
         if key is None or not key.is_keyframe or (found := self.stamp(key)) is None or found > stamp:
             return None
@@ -130,11 +112,6 @@ class Packets:
             return sorted({entry.timestamp for entry in self.stream.index_entries})
         with open_container(self.path) as container:
             return sorted({stamp for stamp in map(self.stamp, Packets(self.path, container)) if stamp is not None})
-
-    def lost(self, fps: float, span: Span) -> int:
-        """The frames of the span that are missing where the file is damaged. A pause leaves no such sign."""
-        lengths = ((min(end, span[1]) - max(start, span[0])) * fps for start, end in self._gaps)
-        return sum(round(frames) - 1 for frames in lengths if frames > 2.5)
 
     def is_cut_off(self, end: float, fps: float) -> bool:
         """Once all packets are read, and their frames end at `end` seconds."""
@@ -151,9 +128,10 @@ class Packets:
 
     def _ends_as_matroska_should(self) -> bool:
         """Browsers' recordings state a duration from the wall clock, so only the file's length shows a cut."""
-        before, found, after = self._read(0, 128).partition(_SEGMENT)
-        unread = self.container.size - self._reach
+        before, found, after = read_bytes(self.path, 0, 128).partition(_SEGMENT)
+        size = self.path.stat().st_size
+        unread = size - self.damage.reach
         if not found or after[:7] == b"\xff" * 7:  # a live recording has no length, and nothing after its last frame
             return bool(found) and unread <= 16
         length = len(before + found) + 7 + int.from_bytes(after[:7])
-        return length == self.container.size and unread <= SMALLEST_HOLE + length // 50
+        return length == size and unread <= 256 + length // 50

@@ -61,7 +61,7 @@ class Converter:
             frame,
             self._width,
             self._height,
-            "rgb48le" if is_hdr else "rgb24",
+            "gbrp16le" if is_hdr else "rgb24",  # swscale overflows on its way to rgb48
             src_colorspace=_assumed_matrix(frame, is_hdr),
             interpolation=_FILTER,
             threads=1,

@@ -1,6 +1,8 @@
 """What is not a whole video is refused, by name and with the cause."""
 
 import os
+import random
+import struct
 from contextlib import suppress
 
 import av
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stair_core.streams import FrameSpec
-from stair_core.video import VideoError, find_videos, probe, read_frames, verify
+from stair_core.video import VideoError, find_videos, probe, read_frames, reads_as_before, verify
 from tests.support.videos import counting, encode, numbers, quadrants, silence, yuv_frame
 
 KINDS = {
@@ -71,6 +73,65 @@ def test_cut_between_two_frames(tmp_path, whole, name):
         starts = [packet.pos for packet in container.demux() if packet.size]
     path.write_bytes(whole[name][: starts[25]])
     assert_refused(path, "cut off")
+
+
+HOLED = {"a.mkv": {}, "a.ts": {}, "sound.ts": {"sound": 4}, "a.flv": {}, "a.nut": {}, "a.webm": {"codec": "libvpx"}}
+HOLED |= {"a.mpg": {"codec": "mpeg2video"}, "a.wmv": {"codec": "wmv2"}, "a.ivf": {"codec": "libvpx"}}
+
+
+@pytest.mark.parametrize("name", HOLED)
+def test_a_hole_in_the_middle(tmp_path, name):
+    path = counting(tmp_path / name, 100, adjust=lambda s: setattr(s.codec_context, "gop_size", 12), **HOLED[name])
+    data = path.read_bytes()
+    assert numbers(path) == list(range(100)) and reads_as_before(path, FrameSpec())
+    start, end = len(data) * 4 // 10, len(data) * 6 // 10
+    for filling in (random.Random(0).randbytes(end - start), bytes(end - start)):
+        path.write_bytes(data[:start] + filling + data[end:])
+        assert_refused(path, "damaged|cut off|cannot be read")
+    assert not reads_as_before(path, FrameSpec()) or name in ("a.ivf", "a.flv")
+
+
+def test_zeros_in_a_stream_with_no_container(tmp_path):
+    data = counting(tmp_path / "a.h264", 100).read_bytes()
+    (tmp_path / "a.h264").write_bytes(data[:20_000] + bytes(30_000) + data[50_000:])
+    assert_refused(tmp_path / "a.h264", "damaged")
+
+
+def test_damage_spoils_only_the_spans_that_touch_it(tmp_path):
+    path = counting(tmp_path / "a.ts", 150, adjust=lambda s: setattr(s.codec_context, "gop_size", 12))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) * 4 // 10].ljust(len(data) * 6 // 10, b"\0") + data[len(data) * 6 // 10 :])
+    assert verify(path, (0.4, 1.4)).seconds == verify(path, (4.6, 5.6)).seconds == 1
+    with pytest.raises(VideoError, match="damaged"):
+        verify(path, (2, 4))
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("stated", [2200, 9000])
+def test_a_whole_recording_that_states_too_long_a_duration(tmp_path, whole, live, stated):
+    data = bytearray(whole["plain.webm"])
+    struct.pack_into(">d", data, data.index(b"\x44\x89\x88") + 3, stated)
+    if live:  # no length of the segment, and no index after the frames
+        length = data.index(b"\x18\x53\x80\x67") + 5
+        data[length : length + 7] = b"\xff" * 7
+        del data[data.rindex(b"\x1c\x53\xbb\x6b") :]
+    (tmp_path / "a.webm").write_bytes(data)
+    assert numbers(tmp_path / "a.webm") == list(range(50))
+    (tmp_path / "a.webm").write_bytes(data[: len(data) // 2])
+    assert_refused(tmp_path / "a.webm", "cut off")
+
+
+def test_a_stream_that_starts_mid_file(tmp_path):
+    path = counting(tmp_path / "a.ts", 50, fps=5)
+    later = counting(tmp_path / "b.ts", 10, 50, fps=5, ticks=range(50, 60), sound=1)
+    path.write_bytes(path.read_bytes() + later.read_bytes())
+    assert numbers(path) == list(range(60))
+
+
+def test_a_playlist_is_no_video(tmp_path):
+    counting(tmp_path / "private.mp4", 3)
+    (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
+    assert_refused(tmp_path / "a.mp4", "is not a video")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stair_core.streams import FrameSpec
-from stair_core.video import VideoError, find_videos, probe, read_frames, scale_frames, verify, write_video
+from stair_core.video import (
+    VideoError,
+    find_videos,
+    probe,
+    read_frames,
+    reads_as_before,
+    scale_frames,
+    verify,
+    write_video,
+)
 from stair_core.video.timing import is_between_samples, resample
 from tests.support.videos import AS_STORED, COLOURS, LUMA, corners, counting, encode, numbered, numbers, quadrants
 
@@ -204,6 +213,7 @@ def test_real_videos(real_data):
         info = probe(path)
         assert [info.height, info.width] == (size[::-1] if int(row["rotation"]) % 180 else size), path
         assert info.fps == pytest.approx(float(row["fps"]), rel=0.01), path
+        assert reads_as_before(path, FrameSpec()), path
         every = np.array(list(read_frames(path, FrameSpec(16, max_fps=None))))
         assert len(every) == count, path
         if path.suffix == ".avi" or info.fps == 60:  # out-of-order timestamps, and skipped frames
