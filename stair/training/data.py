@@ -54,9 +54,6 @@ class DataChoice:
             dataset.refuse_inside(cache.root)
         return replace(dataset, flow_dir=self.flow_dir, flow_bound=self.flow_bound, generated=is_generated(self.root))
 
-    def record(self, prepared: PreparedDataset) -> DatasetRecord:  # TEMPORARY
-        return prepared.record()
-
     def open_to_score(self, kind: str, cache: Cache, trained: DatasetRecord, classes: Sequence[str]) -> Dataset:
         """A run's own data, wherever it has been moved, is split as it was. Other data is split only if it says how."""
         own = replace(

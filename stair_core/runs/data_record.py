@@ -34,9 +34,6 @@ class DatasetId(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     flow_dir: str | None = None  # of flow that another tool made
     flow_bound: float | None = None
 
-    def __getitem__(self, key: str) -> object:  # TEMPORARY
-        return getattr(self, key)
-
     def same_videos(self, other: "DatasetId") -> bool:
         """Whether both have the same videos with the same labels, on the same sides of the split.
 
