@@ -1,0 +1,136 @@
+"""Finding hard cuts, dissolves and fades in a run of thumbnails: (N, 48, 64) uint8 brightness, with their times.
+
+The thresholds were set on edits of UCF101 training clips and of ARID's, which are filmed in the dark.
+"""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from stair_core.streams import Pixels, Span
+
+HEIGHT, WIDTH = 48, 64
+Times = NDArray[np.float64]
+
+NEIGHBOURS = 8  # frames on each side with whose changes a change is compared
+OTHER_PICTURE = 0.36  # of `mismatch`: motion reached 0.32, and cuts began at 0.41
+JUMP, JUMP_MISMATCH = 3.0, 0.1  # a cut within one scene: so many times the change of the frames around it
+
+RATE = 10  # thumbnails a second in the search for blends
+REACHES = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # half the lengths that are tried, in those thumbnails
+DIP, DETAIL_DIP, ASTRAY, DETAIL_ASTRAY, BLEND_MISMATCH, EDGE, FADED, NOISE, GROW = .9, .8, .4, .7, .36, .12, .1, .1, 0.
+CENTRE,NEAR,FAR,POWER=.25,0,2,.5
+MARGIN = 0.12  # seconds on each side of a blend
+
+
+def _detail(picture: NDArray) -> NDArray[np.float32]:
+    picture = picture.astype(np.float32)
+    return picture - cv2.blur(picture, (5, 5))
+
+
+def _inside_bars(thumbnails: Pixels) -> Pixels:
+    """Without the plain rows and columns at the edges of them all, and the line next to those."""
+    crop = []
+    for along in (2, 1):
+        varied = np.flatnonzero(np.ptp(thumbnails, axis=(0, along)) > 3)
+        enough = len(varied) > 12
+        crop.append(slice(varied[0] + 1, varied[-1]) if enough else slice(None))
+    return thumbnails[:, crop[0], crop[1]]
+
+
+def mismatch(a: Pixels, b: Pixels) -> float:
+    """What motion and light do not explain of the difference: 0 for the same picture, and 0.7 for unrelated ones."""
+    a, b = (cv2.resize(picture, (WIDTH, HEIGHT)) for picture in _inside_bars(np.stack([a, b])))
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    targets = np.indices(a.shape, np.float32)[::-1].transpose(1, 2, 0) + search.calc(a, b, None)  # type: ignore[call-overload]
+    moved = cv2.remap(b, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    first, second = (detail / (np.abs(detail).mean() + 0.1) for detail in map(_detail, (a, moved)))
+    return float(np.abs(first - second).mean() / 2)
+
+
+def _change(a: Pixels, b: Pixels) -> float:
+    return cv2.norm(a, b, cv2.NORM_L1) / a.size
+
+
+def hard_cuts(thumbnails: Pixels) -> list[int]:
+    """The frames that begin a new shot."""
+    if len(thumbnails) < 2:
+        return []
+    changes = np.array(list(map(_change, thumbnails, thumbnails[1:])))
+    around = np.sort(np.delete(sliding_window_view(np.pad(changes, NEIGHBOURS), 2 * NEIGHBOURS + 1), NEIGHBOURS, 1))
+    cuts = []
+    for i in np.flatnonzero(changes > 1.5 * around[:, NEIGHBOURS] + 0.5):
+        before, after = thumbnails[max(i - 2, 0) : i + 1], thumbnails[i + 1 : i + 4]
+        # After a flash the picture comes back.
+        jumps = changes[i] > JUMP * around[i, -2] and min(_change(a, b) for a in before for b in after) > changes[i] / 2
+        if mismatch(before[-1], after[0]) > (JUMP_MISMATCH if jumps else OTHER_PICTURE):
+            cuts.append(int(i) + 1)
+    return cuts
+
+
+def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
+    """Overlapping spans that cover the dissolves and fades.
+
+    A fade is a dissolve with a blank picture. In the middle of either, a frame lies near the line between the two ends,
+    and has less detail than they have, because unrelated details cancel in part. Motion keeps the detail.
+    """
+    chosen = np.flatnonzero(np.diff(np.floor(times * RATE + 1e-3), prepend=-np.inf))
+    pictures, times = thumbnails[chosen], times[chosen]
+    inside = _inside_bars(pictures).astype(np.float32)
+    levels = _products(inside - inside.mean(axis=(1, 2), keepdims=True))
+    details = _products(np.stack(list(map(_detail, inside))))
+    energy, means = np.diag(levels), inside.mean(axis=(1, 2))
+    distances = energy[:, None] + energy - 2 * levels + (means[:, None] - means) ** 2
+    found: set[tuple[int, int]] = set()
+    for reach in REACHES:
+        middle = np.arange(reach, len(pictures) - reach)
+        a, b = middle - reach, middle + reach
+        share, astray, dip = _between(levels, a, middle, b)
+        _, detail_astray, detail_dip = _between(details, a, middle, b)
+        gradual = abs(share - 0.5) < CENTRE
+        mixed = gradual & (astray < ASTRAY) & (detail_astray < DETAIL_ASTRAY) & (dip < DIP) & (detail_dip < DETAIL_DIP)
+        dimmer, brighter = np.sort([energy[a], energy[b]], axis=0) + NOISE
+        faded = (dimmer < FADED * brighter) & (abs(np.sqrt(energy[middle] / brighter) - 0.55) < 0.2)
+        for i in np.flatnonzero(mixed | faded):
+            extent = _steepest(distances, middle[i], reach)
+            if extent not in found and (faded[i] or mismatch(pictures[a[i]], pictures[b[i]]) > BLEND_MISMATCH):
+                found.add(extent)
+    # What a hard cut explains is no blend.
+    steps = np.zeros(len(pictures))
+    for after in np.searchsorted(chosen, cuts):
+        steps[after - 1] = distances[after - 1, min(after, len(pictures) - 1)]
+    return [
+        (times[first] - MARGIN, times[last] + MARGIN)
+        for first, last in sorted(found)
+        if steps[first:last].max() < 0.5 * distances[first, last]
+    ]
+
+
+def _steepest(distances: NDArray, middle: int, reach: int) -> tuple[int, int]:
+    """The ends of the blend around `middle`. The squared distance of two pictures grows fast until they pass those."""
+    near, far = int(NEAR * reach) or 1, int(FAR * reach) + 2
+    before, after = np.arange(max(middle - far, 0), middle - near + 1), np.arange(middle + near, min(middle + far + 1, len(distances)))
+    scores = distances[np.ix_(before, after)] / (after - before[:, None]) ** POWER
+    first, last = np.unravel_index(scores.argmax(), scores.shape)
+    return int(before[first]), int(after[last])
+
+
+def _products(pictures: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The mean product of each picture with each."""
+    rows = pictures.reshape(len(pictures), -1)
+    return rows @ rows.T / rows.shape[1]
+
+
+def _between(products: NDArray, a: NDArray, m: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """How pictures m lie between pictures a and b.
+
+    Returns b's share in the nearest mix, the squared distance from that mix over that of a from b, and m's energy over
+    that of a and b, weighted by their shares.
+    """
+    aa, mm, bb, am, ab, mb = (products[pair] for pair in ((a, a), (m, m), (b, b), (a, m), (a, b), (m, b)))
+    length, along, distance = aa - 2 * ab + bb + NOISE, mb - am - ab + aa, aa - 2 * am + mm
+    share = np.clip(along / length, 0, 1)
+    astray = (distance - 2 * share * along) / length + share**2
+    return share, astray, (mm + NOISE) / ((1 - share) * aa + share * bb + NOISE)

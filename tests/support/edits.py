@@ -1,0 +1,53 @@
+"""Videos edited together from others, so that every cut and fade is known."""
+
+import itertools
+
+import numpy as np
+
+from stair_core.streams import FrameSpec
+from stair_core.video import read_frames
+
+FPS = 25
+KINDS = ("cut", "dissolve", "black", "white")  # the last two fade out to that colour, and in again
+
+
+def there_and_back(frames, count):
+    """`count` frames of one shot, which runs forwards and backwards so that it has no cut."""
+    return itertools.islice(itertools.cycle([*frames, *frames[-2:0:-1]]), count)
+
+
+def shot_of(path, seconds, short_side=None):
+    return list(there_and_back(list(read_frames(path, FrameSpec(short_side, FPS))), round(seconds * FPS)))
+
+
+def _mix(a, b, share):
+    return (np.float32(1 - share) * a + np.float32(share) * b + 0.5).astype(np.uint8)
+
+
+def edit(shots, joints, truth):
+    """Yield the frames of `shots`, joined by (kind, frames) each. Append each shot's untouched span to `truth`."""
+    at, held, touched = 0, [], 0
+    for shot, before, after in zip(shots, [("cut", 0), *joints], [*joints, ("cut", 0)], strict=True):
+        (kind, count), frames = before, list(shot)
+        touched, leaving = (0 if kind == "cut" else count), (0 if after[0] == "cut" else after[1])
+        shares = [(i + 1) / (touched + 1) for i in range(touched)]
+        if kind == "dissolve":
+            frames[:touched] = map(_mix, held, frames, shares)
+        elif kind != "cut":
+            blank = np.full_like(frames[0], 255 * (kind == "white"))
+            yield from [*(_mix(frame, blank, share) for frame, share in zip(held, shares, strict=True)), blank]
+            at += touched + 1
+            frames[:touched] = [_mix(blank, frame, share) for frame, share in zip(frames, shares, strict=False)]
+        stop = len(frames) - leaving
+        truth.append(((at + touched) / FPS, (at + stop) / FPS))
+        yield from frames[:stop]
+        at, held = at + stop, frames[stop:]
+
+
+def random_edit(paths, rng, truth, short_side=None):
+    """The frames of `paths` as shots of 5 to 8 untouched seconds. Half the joints are cuts; the rest take up to 2 s."""
+    kinds = rng.choice(KINDS, len(paths) - 1, p=(0.5, 0.3, 0.15, 0.05))
+    joints = [(kind, 0 if kind == "cut" else int(rng.integers(5, 51))) for kind in kinds]
+    counts = [0, *(count for _, count in joints), 0]
+    seconds = [rng.uniform(5, 8) + (a + b) / FPS for a, b in itertools.pairwise(counts)]
+    return edit((shot_of(*pair, short_side) for pair in zip(paths, seconds, strict=True)), joints, truth), joints
