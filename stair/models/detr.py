@@ -16,7 +16,7 @@ from chainer import Variable
 from numpy.typing import NDArray
 
 from resnet3d.model import ResNet3D
-from resnet3d.weights import _their_layer as their_resnet_layer
+from resnet3d.weights import their_layer as their_resnet_layer
 from stair.models.transformer import Attention, Embedding, FeedForward, LayerNorm, infer, load_tensors, read_part
 from stair_core import nn
 from stair_core.weights import IMAGENET, OnHub
@@ -98,8 +98,7 @@ class DETR(chainer.Chain):
         return model
 
     def forward(self, x: Variable) -> tuple[Variable, Variable]:
-        net = self.backbone
-        h = net.layer4(net.layer3(net.layer2(net.layer1(net.pool(net.conv1(x))))))
+        h = next(h for name, h in self.backbone.activations(x) if name == "layer4")
         positions = self.device.send(_positions(*h.shape[1:3]))
         memory = self.input_projection(F.reshape(h, (len(h), -1, h.shape[-1])))
         for block in self.encoder:

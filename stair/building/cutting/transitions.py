@@ -19,8 +19,9 @@ JUMP, JUMP_MISMATCH = 3.0, 0.1  # a cut within one scene: so many times the chan
 
 RATE = 10  # thumbnails a second in the search for blends
 REACHES = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # half the lengths that are tried, in those thumbnails
-DIP, DETAIL_DIP, ASTRAY, DETAIL_ASTRAY, BLEND_MISMATCH, EDGE, FADED, NOISE, GROW = .9, .8, .4, .7, .36, .12, .1, .1, 0.
-CENTRE,NEAR,FAR,POWER=.25,0,2,.5
+ASTRAY, DIP, DETAIL_DIP = 0.4, 0.9, 0.8  # the most that `_between` gives for the middle of a dissolve
+FADED = 0.05  # of a picture's energy
+NOISE = 0.1  # energy that means nothing
 MARGIN = 0.12  # seconds on each side of a blend
 
 
@@ -71,48 +72,43 @@ def hard_cuts(thumbnails: Pixels) -> list[int]:
 
 
 def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
-    """Overlapping spans that cover the dissolves and fades.
+    """Spans, which may overlap, that cover the dissolves and fades. What the hard `cuts` explain is left out.
 
-    A fade is a dissolve with a blank picture. In the middle of either, a frame lies near the line between the two ends,
-    and has less detail than they have, because unrelated details cancel in part. Motion keeps the detail.
+    In the middle of a dissolve, a picture lies near the line between the two ends, and has less detail than they have,
+    because unrelated details cancel in part. Motion keeps the detail. A fade has next to no contrast at one end.
     """
     chosen = np.flatnonzero(np.diff(np.floor(times * RATE + 1e-3), prepend=-np.inf))
     pictures, times = thumbnails[chosen], times[chosen]
     inside = _inside_bars(pictures).astype(np.float32)
-    levels = _products(inside - inside.mean(axis=(1, 2), keepdims=True))
-    details = _products(np.stack(list(map(_detail, inside))))
-    energy, means = np.diag(levels), inside.mean(axis=(1, 2))
+    means = inside.mean(axis=(1, 2))
+    levels, details = _products(inside - means[:, None, None]), _products(np.stack(list(map(_detail, inside))))
+    energy = np.diag(levels)
     distances = energy[:, None] + energy - 2 * levels + (means[:, None] - means) ** 2
     found: set[tuple[int, int]] = set()
     for reach in REACHES:
         middle = np.arange(reach, len(pictures) - reach)
         a, b = middle - reach, middle + reach
         share, astray, dip = _between(levels, a, middle, b)
-        _, detail_astray, detail_dip = _between(details, a, middle, b)
-        gradual = abs(share - 0.5) < CENTRE
-        mixed = gradual & (astray < ASTRAY) & (detail_astray < DETAIL_ASTRAY) & (dip < DIP) & (detail_dip < DETAIL_DIP)
+        mixed = (abs(share - 0.5) < 0.25) & (astray < ASTRAY) & (dip < DIP)
+        mixed &= _between(details, a, middle, b)[2] < DETAIL_DIP
         dimmer, brighter = np.sort([energy[a], energy[b]], axis=0) + NOISE
         faded = (dimmer < FADED * brighter) & (abs(np.sqrt(energy[middle] / brighter) - 0.55) < 0.2)
         for i in np.flatnonzero(mixed | faded):
-            extent = _steepest(distances, middle[i], reach)
-            if extent not in found and (faded[i] or mismatch(pictures[a[i]], pictures[b[i]]) > BLEND_MISMATCH):
-                found.add(extent)
-    # What a hard cut explains is no blend.
-    steps = np.zeros(len(pictures))
+            ends = _ends(distances, middle[i], reach)
+            if ends not in found and (faded[i] or mismatch(pictures[a[i]], pictures[b[i]]) > OTHER_PICTURE):
+                found.add(ends)
+    leaps = np.zeros(len(pictures))
     for after in np.searchsorted(chosen, cuts):
-        steps[after - 1] = distances[after - 1, min(after, len(pictures) - 1)]
-    return [
-        (times[first] - MARGIN, times[last] + MARGIN)
-        for first, last in sorted(found)
-        if steps[first:last].max() < 0.5 * distances[first, last]
-    ]
+        leaps[after - 1] = distances[after - 1, min(after, len(pictures) - 1)]
+    gradual = [(first, last) for first, last in sorted(found) if leaps[first:last].max() < distances[first, last] / 2]
+    return [(float(times[first] - MARGIN), float(times[last] + MARGIN)) for first, last in gradual]
 
 
-def _steepest(distances: NDArray, middle: int, reach: int) -> tuple[int, int]:
-    """The ends of the blend around `middle`. The squared distance of two pictures grows fast until they pass those."""
-    near, far = int(NEAR * reach) or 1, int(FAR * reach) + 2
-    before, after = np.arange(max(middle - far, 0), middle - near + 1), np.arange(middle + near, min(middle + far + 1, len(distances)))
-    scores = distances[np.ix_(before, after)] / (after - before[:, None]) ** POWER
+def _ends(distances: NDArray, middle: int, reach: int) -> tuple[int, int]:
+    """Of the blend around `middle`. The squared distance of two pictures grows fast only until they pass its ends."""
+    before = np.arange(max(middle - 2 * reach - 2, 0), middle)
+    after = np.arange(middle + 1, min(middle + 2 * reach + 3, len(distances)))
+    scores = distances[np.ix_(before, after)] / np.sqrt(after - before[:, None])
     first, last = np.unravel_index(scores.argmax(), scores.shape)
     return int(before[first]), int(after[last])
 

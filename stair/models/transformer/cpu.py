@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stair_core.jit import kernel
-from stair_core.nn.cpu.arrays import Array, empty
+from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.threads import parallel, serial_blas
 
 # GELU is x / 2 * (1 + tanh(GELU_LINEAR x + GELU_CUBIC x^3)) (Hendrycks and Gimpel 2016).
@@ -16,7 +16,7 @@ PIECE = 1 << 16  # elements
 
 def layer_norm(x: Array, gamma: Array, beta: Array, eps: float) -> Array:
     rows = np.ascontiguousarray(x).reshape(-1, len(gamma))
-    y = empty(rows.shape, x.dtype)
+    y = np.empty(rows.shape, x.dtype)
     parallel(len(y), 2 * y.size, lambda share: _normalize_rows(y[share], rows[share], gamma, beta, np.float32(eps)))
     return y.reshape(x.shape)
 
@@ -58,7 +58,7 @@ def gelu_in_place(x: Array) -> None:
 
 def attend(q: Array, k: Array, v: Array, heads: int) -> Array:
     """softmax(q k^T / sqrt(depth)) v for each head, on (N, tokens, heads * depth)."""
-    out = empty(q.shape, q.dtype)
+    out = np.empty(q.shape, q.dtype)
     q, k, v, y = (
         h.reshape(*h.shape[:2], heads, -1).swapaxes(1, 2) for h in (q, k, v, out)
     )  # (N, heads, tokens, depth)
