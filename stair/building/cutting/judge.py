@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from stair.models import detr, siglip
+from stair.models.siglip import Features
 from stair.prediction.zero_shot import text_features
 from stair_core.nn.check import check_gpu
 from stair_core.streams import Pixels
@@ -18,9 +19,12 @@ ANIMATION, SLIDES = "animation", "slide show"
 PROMPTS = {
     ANIMATION: (
         "a frame from a 3d animated cartoon",
-        "a frame from a hand drawn cartoon",
+        "a cartoon",
+        "a cartoon character",
         "a frame from an anime",
-        "a simple computer drawing",
+        "an illustration",
+        "a stick figure animation",
+        "a video game screenshot",
         "animated text and motion graphics",
     ),
     SLIDES: ("a presentation slide with text", "a title card with text", "a screenshot of a document"),
@@ -40,7 +44,7 @@ PROMPTS = {
 }
 SURE = 0.8  # SigLIP's probability for a reason to drop
 PERSON = 0.7  # DETR's score
-SAME = 0.25  # of a picture's contrast: if no spot has changed by more, it is the same picture
+SAME = 0.3  # of a picture's contrast: if no spot has changed by more, it is the same picture
 SMALL = (128, 96)
 
 
@@ -57,7 +61,7 @@ class Weights:
         siglip.WEIGHTS.fetch(folder=self.siglip)
         self.prompts()
 
-    def prompts(self) -> siglip.Features:
+    def prompts(self) -> Features:
         return text_features([prompt for group in PROMPTS.values() for prompt in group], self.siglip)
 
 
@@ -78,11 +82,11 @@ class Judge:
     def sees_person(self, picture: Pixels) -> bool:
         return bool(len(self._detr.people([picture], PERSON)[0].scores))
 
-    def features(self, pictures: Sequence[Pixels]) -> siglip.Features:
+    def features(self, pictures: Sequence[Pixels]) -> Features:
         mean = self._siglip.embed(pictures).mean(axis=0)
         return mean / np.linalg.norm(mean)
 
-    def reason(self, features: siglip.Features) -> str | None:
+    def reason(self, features: Features) -> str | None:
         """Why such pictures are to be dropped; None if a camera filmed them."""
         scores = siglip.logits(features, self._prompts)
         weights, kinds = np.exp(scores - scores.max()), [kind for kind, group in PROMPTS.items() for _ in group]
