@@ -97,6 +97,8 @@ def test_every_stored_run_is_reported(stored):
         then = json.loads((stored / folder / "metrics.json").read_text())["video_top1"]
         assert any(title in row and f"{100 * then:.1f}" in row for row in rows), title
         assert f"<td>{folder}</td>" in (stored / "report/index.html").read_text(encoding="utf-8")
+    alone = stair("report", stored / "finetune").out
+    assert "appearance + motion" in alone and "paper" not in alone
 
 
 @pytest.mark.parametrize("name", ["spatial", "two-stream", "finetune"])

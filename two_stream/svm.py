@@ -56,7 +56,7 @@ def _descend(x: Any, labels: Any, order: Any, starts: Any, classes: Any, duals: 
         # The level at which the duals add up to zero, by Michelot's (1986) iteration.
         level, count = -1e30, 0
         while True:
-            total, above = -norm, 0
+            total, above = -float(norm), 0
             for top in tops[: len(own)]:
                 if top > level:
                     total, above = total + top, above + 1

@@ -12,12 +12,12 @@ from stair.figures.style import render
 from stair.report.page import render_page
 from stair.results.reading import DatasetResults, read_results
 from stair.tables.errors import ERROR_TABLES, error_tables
-from stair.tables.paper import TABLES
+from stair.tables.paper import TABLES, paper_models, tables_for
 from stair.tables.table import Table
 from stair_core.console import say
 from stair_core.files import Outputs
 
-PAGE_TITLE = b"<title>STAIR Actions: measured and published results</title>"
+FIRST_VERSIONS_HEADING = b'<h2 id="runs">Runs and deviations</h2>'
 
 
 def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] = (), frames: bool = False) -> str:
@@ -26,8 +26,8 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
     With `frames`, the page shows frames of videos that the models got wrong.
     """
     results, out = read_results(runs_dir), out or runs_dir / "report"
-    wanted = set(only) or {"figure6", "figure7", *TABLES, "page"}
-    tables = [table(results) for name, table in TABLES.items() if name in wanted]
+    wanted = set(only) or {"page"}
+    tables = [table(results) for name, table in TABLES.items() if name in only] if only else tables_for(results)
     files = {path: content for table in tables for path, content in _table_files(out, table).items()}
     pictures = []
     for data, folder in zip(results, _folders(out, results), strict=True):
@@ -44,7 +44,7 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
         files[page] = render_page(runs_dir, results, pictures, frames).encode()
 
     outputs = Outputs(out)
-    if not outputs.ledger.exists() and page.is_file() and PAGE_TITLE in page.read_bytes():
+    if not outputs.ledger.exists() and page.is_file() and FIRST_VERSIONS_HEADING in page.read_bytes():
         # Version 0.1 wrote this report, and kept no ledger.
         names = {"figure6", "figure7", "confusion", *TABLES, *(table.__name__ for table in ERROR_TABLES)}
         outputs.adopt(page, *(path for path in out.rglob("*") if path.stem in names))
@@ -52,7 +52,7 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
     for path, content in files.items():
         outputs.write(path, content)
     say(f"Wrote {page if 'page' in wanted else out}")
-    return "\n".join(table.markdown() for table in tables if table.rows or only)
+    return "\n".join(table.markdown() for table in tables)
 
 
 def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
@@ -64,7 +64,7 @@ def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
 
 def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figure]]:
     for draw in (figure6, figure7):
-        if wanted & {draw.__name__, "page"}:
+        if draw.__name__ in wanted or ("page" in wanted and paper_models(data)):
             yield draw.__name__, draw(data)
     if "page" in wanted and data.scored:
         yield "confusion", confusion_matrix(data)

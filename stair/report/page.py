@@ -17,7 +17,7 @@ from stair.results.comparability import deviations
 from stair.results.reading import DatasetResults
 from stair.results.summary import norm_views_text
 from stair.tables.errors import error_tables
-from stair.tables.paper import TABLES
+from stair.tables.paper import tables_for
 from stair_core.runs.folder import Run, find_runs
 from stair_core.text import printable
 
@@ -42,7 +42,7 @@ def render_page(
         for data, figures in zip(results, pictures, strict=True)
     ]
     runs = [_described(run, runs_dir) for run in find_runs(runs_dir)]
-    tables = [table(results) for table in TABLES.values()]
+    tables = tables_for(results)
     body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs, frames=frames)
     return environment.get_template("page.html").render(body=Markup(body), fonts=list(_fonts_for(body)))
 

@@ -1,5 +1,6 @@
 """What a model gets right and wrong: as text, and as a figure and a list beside its scores."""
 
+import re
 import statistics
 
 import numpy as np
@@ -18,6 +19,7 @@ from stair_core.text import printable
 
 FIGURE, MISTAKES = "confusion.png", "mistakes.csv"
 SHOWN_MISTAKES = 10
+UNTOUCHED = re.compile(rb"Video,True class,Taken for,Probability,Notes\n(.*\d,\n)*")  # a list that has no notes yet
 
 
 def write_review(run: Run, results: Run | None = None) -> None:
@@ -26,7 +28,7 @@ def write_review(run: Run, results: Run | None = None) -> None:
     scores, outputs = results.scores(), Outputs(results.folder)
     figure, table = results.folder / FIGURE, results.folder / MISTAKES
     listed = mistakes(scores).csv_bytes()
-    if not outputs.ledger.exists() and table.is_file() and table.read_bytes().startswith(b"Video,True class,Taken"):
+    if not outputs.ledger.exists() and table.is_file() and UNTOUCHED.fullmatch(table.read_bytes()):
         outputs.adopt(figure, table)  # version 0.1 wrote them, and kept no ledger
     picture = render(draw_confusion(scores, label(run.folder.resolve().name)), "png")
     for path, content in ((figure, picture), (table, listed)):

@@ -48,13 +48,19 @@ def other_models(results: Sequence[DatasetResults]) -> Table:
         Row([data.title, experiment.title, *_measured(experiment), _runs(experiment)], _cautions(experiment))
         for data in results
         for experiment in data.experiments
-        if not any(experiment.model in _models(name, data) for name in TABLE_MODELS)
+        if experiment.model not in paper_models(data)
     ]
     columns = [Column("Data"), Column("Model"), *MEASURED_COLUMNS, RUNS_COLUMN]
     return Table("other_models", "Other models: top-1 accuracy per video (%)", columns, rows)
 
 
 TABLES = {table.__name__: table for table in (table2, table4, table5, table6, other_models)}
+
+
+def tables_for(results: Sequence[DatasetResults]) -> list[Table]:
+    """The tables that have something to say. The paper's are left out if none of its models was run."""
+    tables = TABLES.values() if any(map(paper_models, results)) else [other_models]
+    return [table for make in tables if (table := make(results)).rows]
 
 
 def _with_unrun(results: Sequence[DatasetResults]) -> list[DatasetResults]:
@@ -85,6 +91,11 @@ def _size_rows(data: DatasetResults) -> Iterator[Row]:
 def _accuracy_table(name: str, title: str, datasets: Sequence[DatasetResults], per_clip: bool = False) -> Table:
     rows = [row for data in datasets for model in _models(name, data) for row in _accuracy_rows(data, model, per_clip)]
     return Table(name, f"{title}: top-1 accuracy per video (%)", [*ACCURACY_COLUMNS, RUNS_COLUMN], rows)
+
+
+def paper_models(data: DatasetResults) -> set[str]:
+    """The models that were run on it and have a row in the paper's tables."""
+    return {model for table in TABLE_MODELS for model in _models(table, data) if data.of(model)}
 
 
 def _models(table: str, data: DatasetResults) -> list[str]:

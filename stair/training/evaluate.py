@@ -67,7 +67,9 @@ def _refuse_taken(results: Run) -> None:
     if results.record_path.exists():
         raise StairError(f"{results.folder} holds a run, whose own results are never replaced. Choose another --out.")
     if results.finished:
-        results.metrics()  # raises if it is somebody else's file
+        results.metrics()  # each raises if it is somebody else's file
+    if results.scores_path().exists():
+        results.scores()
 
 
 def _finished_record(run: Run) -> Record:

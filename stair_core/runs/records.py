@@ -63,7 +63,7 @@ class Record(Training, frozen=True, kw_only=True):
 def _part_of_format_1(kind: str, fields: dict[str, Any], deviations: str) -> Training:
     """Format 1 told of a part's weights only in a sentence, and only if they were not the recipe's."""
     other = re.search(rf"^{re.escape(kind)}: It starts from (.*) weights, where", deviations, re.MULTILINE)
-    settings = {name: fields[name] for name in ("mean", "std") if name in fields}
+    settings: dict[str, Any] = {name: fields[name] for name in ("mean", "std") if name in fields}
     return Training(init=other[1] if other else fields.get("pretrained") or RANDOM, init_settings=settings)
 
 

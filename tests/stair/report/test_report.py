@@ -114,7 +114,7 @@ def test_a_users_file_stops_the_report_before_anything_is_written(tmp_path, edit
 def test_a_report_from_before_the_ledger_is_replaced(tmp_path):
     make_run(tmp_path / "r", "lrcn")
     (tmp_path / "report").mkdir()
-    (tmp_path / "report/index.html").write_text("<title>STAIR Actions: measured and published results</title>")
+    (tmp_path / "report/index.html").write_text('<h2 id="runs">Runs and deviations</h2>')
     (tmp_path / "report/table6.md").write_text("### Table 6")
     assert write_report(tmp_path, only=["table6"]) == (tmp_path / "report/table6.md").read_text(encoding="utf-8")
 
