@@ -73,6 +73,8 @@ class Export:
 
     def is_done(self, video: Path) -> bool:
         """Raises StairError if something else is where this video's flow or previews would go."""
+        if not os.access(video, os.R_OK):
+            return False  # its worker names it, and the others go on
         note = self._current_note(video)
         previews = [self._path(video, PREVIEWS[kind]) for kind in self.previews]
         if not (note and note.is_format_1):  # which kept no record of its previews

@@ -1,5 +1,6 @@
 """A folder of numbered images as a video."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import av
 import numpy as np
 
 from stair_core.listing import list_folder
-from stair_core.numbered import numbered_frames
+from stair_core.numbered import image_series, numbered_frames
 from stair_core.parallel.pool import check_stop
 from stair_core.streams import MAX_SIDE, Span
 from stair_core.video.errors import FrameSizeError, VideoError, check_size
@@ -30,6 +31,13 @@ class FrameFolder:
             raise VideoError(f"{path} cannot be read: {error.strerror}.") from error
         if not self._names:
             raise VideoError(f"{path} is a folder with no series of numbered frames, such as img_00001.jpg.")
+        (numbers,) = image_series(self._names).values()
+        gaps = [(a + 1, b) for a, b in itertools.pairwise(numbers) if b > a + 1]
+        missing = sum(stop - start for start, stop in gaps)
+        # A gap at most steps means that only some frames were extracted.
+        if missing > 2 + len(numbers) // 50 and 4 * len(gaps) < len(numbers):
+            cause = f"{missing:,} frames are missing, from number {gaps[0][0]} on"
+            raise VideoError(f"{path} is not whole: {cause}. Extract them again, or renumber the others.")
         self.seconds = len(self._names) / self.fps
 
     def frames(self, rate: float | None = None, span: Span | None = None) -> Iterator[tuple[av.VideoFrame, float]]:

@@ -55,6 +55,16 @@ def test_videos_are_known_by_content_and_leave_no_hidden_file_each(tmp_path):
     assert "0 computed, 3 already" in stair_flow(copy, "--out", tmp_path / "out")
 
 
+def test_a_video_that_is_gone_since_stops_no_other(tmp_path):
+    video = pan(tmp_path / "in/a.mp4", frames=2)
+    stair_flow(tmp_path / "in", "--out", tmp_path / "out")
+    video.rename(tmp_path / "in/b.mp4")
+    video.symlink_to("nowhere")
+    with pytest.raises(StairError, match="1 of 2 videos failed"):
+        stair_flow(tmp_path / "in", "--out", tmp_path / "out")
+    assert set(contents(tmp_path / "out")) == {"a.pack", "b.pack"}
+
+
 def test_a_note_that_a_full_disk_cut_off_spoils_no_other(tmp_path):
     out = tmp_path / "out"
     stair_flow(pan(tmp_path / "in/a.mp4", frames=2), "--out", out)

@@ -49,3 +49,12 @@ def test_a_damaged_frame_and_a_folder_with_none_are_named(tmp_path):
     cut.write_bytes(cut.read_bytes()[:900])
     with pytest.raises(VideoError, match=r"7\.jpg is not an image, or is cut off"):
         verify(tmp_path)
+
+
+def test_missing_frames_are_refused_but_every_fifth_is_a_video(tmp_path):
+    write(write(tmp_path, "{}.png", 6), "{}.png", 6, first=20)
+    with pytest.raises(VideoError, match="13 frames are missing, from number 7"):
+        verify(tmp_path)
+    for index, path in enumerate(list(tmp_path.iterdir())):
+        path.rename(tmp_path / f"frame{5 * index}.png")
+    assert verify(tmp_path).seconds == 0.4
