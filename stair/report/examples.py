@@ -10,7 +10,7 @@ import simplejpeg
 
 from stair.results.reading import DatasetResults
 from stair.tables.errors import most_confused
-from stair_core.datasets.dataset import Span
+from stair_core.datasets.dataset import Span, parse_id
 from stair_core.errors import StairError
 from stair_core.streams import FrameSpec
 from stair_core.video import read_frames
@@ -47,11 +47,11 @@ def _example(data: DatasetResults, true: int, predicted: int, frames: bool) -> E
             names = scores.classes[true], scores.classes[predicted]
             for index in np.flatnonzero((scores.labels == true) & (scores.predictions == predicted)):
                 video, probability = scores.ids[index], float(scores.probabilities[index, predicted])
-                mistakes.append((Example(*names, video, experiment.title, probability), outcome.locate(video)))
+                mistakes.append((Example(*names, video, experiment.title, probability), outcome.path(video)))
     mistakes.sort(key=lambda mistake: -mistake[0].probability)
-    for example, place in mistakes[:TRIES] if frames else ():
+    for example, path in mistakes[:TRIES] if frames else ():
         with suppress(StairError, OSError):
-            return replace(example, strip=_strip(*place))
+            return replace(example, strip=_strip(path, parse_id(example.video)[1]))
     return mistakes[0][0]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from stair.results.comparability import objections
 from stair.results.published import PublishedAccuracy, PublishedDataset
 from stair.results.recipes import recorded_fields
-from stair_core.datasets.dataset import Span, locate
+from stair_core.datasets.dataset import parse_id
 from stair_core.runs.folder import Run
 from stair_core.runs.records import Accuracy, Record
 from stair_core.runs.scores import Scores
@@ -35,9 +35,9 @@ class Outcome:
     def split(self) -> int:
         return self.record.dataset.split
 
-    def locate(self, video: str) -> tuple[Path, Span | None]:
-        """Where the video with this id was when the run was made, and which part of that file it is."""
-        return locate(Path(self.record.dataset.root), video)
+    def path(self, video: str) -> Path:
+        """Where the file of the video with this id was when the run was made."""
+        return Path(self.record.dataset.root, parse_id(video)[0])
 
     @property
     def recipe_name(self) -> str:

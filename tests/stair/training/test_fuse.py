@@ -68,3 +68,15 @@ def test_a_papers_stream_from_before_the_holdout_was_a_setting_goes_on_without_t
     for epochs in (2, 3):
         assert "holdout is 0.1" in stair(*training("temporal", data, tmp_path, **tiny, epochs=epochs)).out
         assert len(np.load(run.model_path)["trained_on"]) == 12
+
+
+def test_runs_on_other_videos_of_the_same_names_are_neither_fused_nor_pooled(runs, data, tmp_path):
+    other = shutil.copytree(data, tmp_path / "other")
+    first, second = other / "train/up/train020.mp4", other / "train/down/train000.mp4"
+    first.write_bytes(second.read_bytes())
+    for kind in ("spatial", "temporal"):
+        shutil.copytree(runs / kind, tmp_path / "runs" / kind)
+    stair(*training("spatial-small", other, tmp_path / "runs/other", seed=1))
+    refusal = stair("fuse", tmp_path / "runs/other", runs / "temporal", "--out", tmp_path / "fused", status=1).err
+    assert "different datasets" in refusal
+    assert [len(data.of("spatial")[0].finished) for data in read_results(tmp_path / "runs")] == [1, 1]
