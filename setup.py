@@ -15,6 +15,7 @@ from setuptools.command.build_py import build_py
 
 CHAINER = "chainer==7.8.1 --hash=sha256:179f06176f8d7a42385bc7811956db04e68213cfe30f5081491b9e2b6ff70de8"
 BUNDLED = ("chainer", "chainermn", "chainerx")
+CAFFE = "chainer/links/caffe/protobuf3/caffe_pb2.py"
 
 # (file, old text, new text)
 PATCHES = (
@@ -37,6 +38,20 @@ PATCHES = (
         "#include <cupy/carray.cuh>\n",
         "#include <cupy/carray.cuh>\n#include <cuda_fp16.h>\n",
     ),
+    # Today's protobuf builds the Caffe classes from the serialized descriptor, so the rest of the file is quoted out.
+    (
+        CAFFE,
+        "DESCRIPTOR = _descriptor.FileDescriptor(\n  name='caffe.proto',\n  package='caffe',\n  syntax='proto2',\n"
+        "  serialized_pb=",
+        "from google.protobuf.internal import builder\nDESCRIPTOR = _sym_db.pool.AddSerializedFile(",
+    ),
+    (
+        CAFFE,
+        "_sym_db.RegisterFileDescriptor(DESCRIPTOR)\n",
+        "builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())\n"
+        'builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())\nr"""',
+    ),
+    (CAFFE, "# @@protoc_insertion_point(module_scope)", '"""'),
 )
 
 
@@ -76,7 +91,7 @@ setup(
     license="MIT",
     python_requires=">=3.11,<3.14",
     packages=find_packages(include=["stair*", "flow*", "lrcn*", "two_stream*", "resnet3d*"]),
-    package_data={"": ["*.csv", "*.json", "*.toml", "*.html", "*.cu", "*.js", "*.css", "*.sql", "*.txt"]},
+    package_data={"": ["*.csv", "*.json", "*.toml", "*.html", "*.sql"], "stair.building.web": ["static/**/*"]},
     cmdclass={"build_py": BuildWithChainer},
     entry_points={"console_scripts": ["stair = stair.cli:main"]},
     install_requires=[

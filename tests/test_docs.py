@@ -13,12 +13,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from stair import cli
+from stair.building.labelling.votes import settle
 from stair.catalogue import RECIPES
 from stair.demo import generate
 from stair.models.recipes import APPEARANCE, MOTION
 from stair_core.parallel.world import World
 from stair_core.video import write_video
 from tests.support.commands import TINY, make_dataset, moving_square, stair
+from tests.support.projects import clip_files, make_project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +30,8 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 NOT_RUN = {
     r"^stair .*--gpus \d": "needs GPUs",
     r"^stair watch .*(rtsp://| 0\b)": "needs a camera",
-    r"^stair \w+ zero-shot": "downloads SigLIP",
+    r"^stair (\w+ zero-shot|dataset cut) ": "downloads models; their own tests run them",
+    r"^stair dataset annotate": "serves until it is stopped; test_browser.py runs it",
     r"^srun ": "needs Slurm",
     r"^pip install ": "installs",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",
@@ -65,8 +68,12 @@ def is_excused(example):
     return any(re.search(pattern, example) for pattern in NOT_RUN)
 
 
-def command_named(name):
-    return cli.stair.get_command(click.Context(cli.stair), name)
+def command_of(words):
+    """The command that the first words name, and the rest of them."""
+    command = cli.stair
+    while isinstance(command, click.Group) and words:
+        command, words = command.get_command(click.Context(command), words[0]), words[1:]
+    return command, words
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +103,11 @@ def home(tiny_recipes, tmp_path_factory):
     for name in CLIPS:
         write_video(folder / name, FRAMES, fps=1)
     (folder / "true.csv").write_text("video,start,end,label\nafternoon.mp4,0,3,x\n")
+    with make_project(folder / "my-project", ["drinking", "reading", "waving"], sources=4, clips=3) as project:
+        for clip, file in clip_files(project).items():
+            write_video(file, moving_square((0, 2), clip), 10)
+            with project.transaction() as database:
+                settle(database, clip, clip % 3 + 1)
     stair("demo", "--out", folder / "runs/demo")
     shutil.copytree(folder / "runs/demo/resnet3d-30", folder / "runs/resnet3d")
     return folder
@@ -128,8 +140,7 @@ def test_the_excused_examples_at_least_parse(page):
         if language == "python":
             compile(example, page.name, "exec")
         elif found := STAIR_COMMAND.search(example.partition("#")[0]):
-            name, *arguments = shlex.split(found[1])
-            command = command_named(name)
+            command, arguments = command_of(shlex.split(found[1]))
             values, extra, _ = command.make_parser(click.Context(command)).parse_args(arguments)
             assert not extra, example
             for parameter in command.params:
@@ -147,7 +158,7 @@ def test_the_excused_examples_at_least_parse(page):
 def test_options_in_the_prose_exist(page):
     for span in tokens(page):
         if span.type == "code_inline" and (found := STAIR_COMMAND.match(span.content)):
-            options = {name for parameter in command_named(found[1].split()[0]).params for name in parameter.opts}
+            options = {name for parameter in command_of(found[1].split())[0].params for name in parameter.opts}
             assert set(re.findall(r"--[\w-]+", span.content)) <= options | {"--help"}, span.content
 
 

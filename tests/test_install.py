@@ -25,6 +25,11 @@ def test_the_wheel_has_every_file_and_a_chainer_that_works(tmp_path):
     program = """
 import chainer, chainer.gradient_check, chainermn, numpy
 chainer.gradient_check.check_backward(chainer.functions.tanh, numpy.ones(3), numpy.ones(3))
+import chainer.exporters.caffe, chainer.links.caffe
+net, x = chainer.links.Linear(3, 2), chainer.Variable(numpy.ones((1, 3), "f"))
+chainer.exporters.caffe.export(net, [x], ".")
+loaded = chainer.links.caffe.CaffeFunction("chainer_model.caffemodel")
+numpy.testing.assert_allclose(loaded({"data": x}, loaded.layers[-1][2])[0].array, net(x).array, rtol=1e-5)
 print(chainer.__version__, chainer.__file__)"""
     environment = os.environ | {"PYTHONPATH": str(site)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=tmp_path, text=True)

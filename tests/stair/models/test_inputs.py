@@ -11,10 +11,10 @@ from stair.models.recipes import MOTION
 from stair.models.streams import LevelledFrames, camera_motion
 from stair.models.views import follow_motion
 from stair_core.cache.source import Source
-from stair_core.cache.uncached import live_source
 from stair_core.loading.loader import read_views
 from stair_core.loading.views import View, placed
 from stair_core.streams import FrameSpec, stream_key
+from tests.support.sources import HeldSource
 
 STREAM = MOTION.input.stream
 
@@ -67,7 +67,7 @@ def test_flow_finds_the_actor_in_any_light_while_the_camera_pans(exposure):
         frame = room[:, 3 * t : 160 + 3 * t].copy()
         frame[40 + 2 * t : 88 + 2 * t, 60 - 3 * t : 92 - 3 * t] = actor
         frames.append((frame * exposure).round().astype(np.uint8))
-    with live_source(frames, [STREAM]) as source:
+    with HeldSource(frames, [STREAM]) as source:
         field = dequantise(source.flow([0])[0], STREAM.bound)
     np.testing.assert_allclose(np.median(field[:, 46:82, 66:86], axis=(1, 2)), (0, 2), atol=0.3)
     assert abs(field[:, :, 110:150]).mean() < 0.1
