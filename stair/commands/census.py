@@ -17,7 +17,12 @@ from stair_core.parallel.devices import Resources
 @click.option("--siglip", type=FOLDER, help="Likewise for google/siglip-base-patch16-224.")
 @resource_options
 def census(
-    folders: tuple[Path, ...], out: Path, sample: int | None, detr: Path | None, siglip: Path | None, resources: Resources
+    folders: tuple[Path, ...],
+    out: Path,
+    sample: int | None,
+    detr: Path | None,
+    siglip: Path | None,
+    resources: Resources,
 ) -> None:
     """Count the videos that show several people, one, only a face, only hands, or nobody: the paper's Figures 3 to 5.
 

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from stair.analysis.census.findings import CAUTION, FRAMES, PAPER, PUBLISHED, SHOWS, Census
-from stair.figures import style
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, label, styled
 from stair_core.video import read_frames
 
@@ -42,6 +41,7 @@ def figure3(censuses: Sequence[Census]) -> Figure:
                 box = Rectangle((left, 1 - bottom), right - left, bottom - top, fill=False, edgecolor="yellow")
                 box.set_transform(axes.transAxes)
                 axes.add_patch(box)
+    figure.align_ylabels()
     return figure
 
 
@@ -50,13 +50,13 @@ def figure4(censuses: Sequence[Census]) -> Figure:
     """Each dataset's shares, with the published ones of STAIR Actions."""
     figure = _figure(0.6 + 1.4 * len(censuses))
     for census, axes in zip(censuses, figure.subplots(len(censuses), squeeze=False)[:, 0], strict=True):
-        bars = axes.barh(SHOWS, census.percents(), height=0.6, color=list(TONES.values()))
+        bars = axes.barh(SHOWS, census.percents(), height=0.55, color=list(TONES.values()))
         axes.bar_label(bars, fmt="%.1f", padding=3)
-        rows = [SHOWS.index(shows) + 0.45 for shows in PUBLISHED]  # below the bars, clear of their numbers
-        stars = axes.plot(list(PUBLISHED.values()), rows, linestyle="", clip_on=False, **style.PUBLISHED)
+        rows = [SHOWS.index(shows) + 0.42 for shows in PUBLISHED]
+        published = axes.barh(rows, list(PUBLISHED.values()), height=0.1, color="black")
         axes.set(title=f"{label(census.name)}: {len(census.findings):,} videos", xlim=(0, 107), ylim=(4.8, -0.6))
     axes.set_xlabel("Share of the videos (%)")
-    figure.legend(stars, [f"{PAPER} (OpenPose)"], loc="outside upper right")
+    figure.legend([published], [f"{PAPER} (OpenPose)"], loc="outside upper right")
     return figure
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from stair.analysis.census.findings import FRAMES, SHOWS, Finding
 from stair.models import detr, siglip
+from stair.models.siglip import Features
 from stair_core import nn
 from stair_core.nn.check import check_gpu
 from stair_core.parallel.pool import cores_for_video
@@ -20,6 +21,7 @@ from stair_core.video import decoded_frames
 
 STEP = 10  # paper: every tenth frame
 PERSON, SEVERAL = 0.7, 0.9  # DETR's scores: a second person must be surer, as shadows and mirrors score too
+SPECK = 0.05  # of a person's area
 MARGIN = 1.15  # of the square that SigLIP sees, around a person's box
 PROMPTS = {
     "a photo of a person's whole body": "single-body",
@@ -39,7 +41,7 @@ class Weights:
     detr: Path | None = None
     siglip: Path | None = None
 
-    def prompts(self) -> siglip.Features:
+    def prompts(self) -> Features:
         """Also fetches both models, so that a failure comes before any work."""
         detr.WEIGHTS.fetch(folder=self.detr)
         return siglip.TextTower.pretrained(self.siglip).embed(list(PROMPTS))
@@ -55,7 +57,7 @@ def _models(weights: Weights, gpu: int | None) -> tuple[detr.DETR, siglip.ImageT
     return links
 
 
-def look_at(path: Path, span: Span | None, weights: Weights, prompts: siglip.Features, gpu: int | None) -> Finding:
+def look_at(path: Path, span: Span | None, weights: Weights, prompts: Features, gpu: int | None) -> Finding:
     with _loading:
         detector, tower = _models(weights, gpu)
     nn.set_threads(cores_for_video())
@@ -65,23 +67,33 @@ def look_at(path: Path, span: Span | None, weights: Weights, prompts: siglip.Fea
 
 
 def first_kind(
-    frames: Iterable[tuple[float, Pixels]], detector: detr.DETR, tower: siglip.ImageTower, prompts: siglip.Features
+    frames: Iterable[tuple[float, Pixels]], detector: detr.DETR, tower: siglip.ImageTower, prompts: Features
 ) -> Finding:
     """The paper's rule: a video counts under the first of SHOWS that any of its frames shows."""
+
+    def kind(frame: Pixels, box: np.ndarray) -> str:
+        return list(PROMPTS.values())[(prompts @ tower.embed([_square(frame, box)])[0]).argmax()]
+
     best = None
     for time, frame in frames:
         (people,) = detector.people([frame], PERSON)
-        if (people.scores > SEVERAL).sum() > 1:
-            return Finding("multi-body", time, people.boxes[people.scores > SEVERAL].tolist())
-        if best and best.shows == "single-body":
-            continue
-        found = Finding("none", time, [])
-        if len(people.scores):
-            (features,) = tower.embed([_square(frame, people.boxes[0])])
-            found = Finding(list(PROMPTS.values())[(prompts @ features).argmax()], time, people.boxes[:1].tolist())
-        best = min(best or found, found, key=lambda finding: SHOWS.index(finding.shows))
+        sure = _without_specks(people.boxes[people.scores > SEVERAL])
+        # DETR may take each of someone's hands for a person.
+        if len(sure) > 1 and any(kind(frame, box) != "hands" for box in sure[:2]):
+            return Finding("multi-body", time, sure.tolist())
+        if not best or best.shows != "single-body":
+            shows = kind(frame, people.boxes[0]) if len(people.boxes) else "none"
+            if not best or SHOWS.index(shows) < SHOWS.index(best.shows):
+                best = Finding(shows, time, people.boxes[:1].tolist())
     assert best, "a video has at least one frame"
     return best
+
+
+def _without_specks(boxes: np.ndarray) -> np.ndarray:
+    """A tiny box inside another is seldom a second person, and one such frame would decide for the whole video."""
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    inside = ((boxes[:, None, :2] >= boxes[:, :2]) & (boxes[:, None, 2:] <= boxes[:, 2:])).all(axis=2)
+    return boxes[~(inside & (areas[:, None] < SPECK * areas)).any(axis=1)]
 
 
 def _square(frame: Pixels, box: np.ndarray) -> Pixels:

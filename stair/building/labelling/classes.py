@@ -60,13 +60,11 @@ def add_guess(project: Project, siglip: Path | None) -> None:
     names = [name for (name,) in project.rows("SELECT name FROM classes WHERE features IS NULL")]
     if not names or not project.rows("SELECT 1 FROM appearances WHERE features IS NOT NULL LIMIT 1"):
         return
-    from stair.models.siglip import TextTower
-    from stair.prediction.zero_shot import prompts
+    from stair.prediction.zero_shot import prompts, text_features
 
     say(f"Reading {len(names)} class names with SigLIP, to put the clips in order.")
     try:
-        texts = prompts(names)
-        rows = map(np.ndarray.tobytes, TextTower.pretrained(siglip).embed(texts).astype(FEATURE_TYPE))
+        rows = map(np.ndarray.tobytes, text_features(prompts(names), siglip).astype(FEATURE_TYPE))
     except StairError as error:
         say(f"Going on without SigLIP, so the clips come in the order of their videos: {error}")
         return

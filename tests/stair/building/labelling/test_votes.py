@@ -1,7 +1,6 @@
 import itertools
 import random
 from collections import Counter, defaultdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -154,8 +153,7 @@ def test_the_guess_orders_clips_and_copies_come_last(tmp_path, monkeypatch):
         looks = {"weak c": [0, 0.1, 0.3, 0], "a": [0.9, 0, 0, 0], "strong d": [0, 0, 0, 0.9]}
         ids = {name: add_recording(project, name, 1, features=np.array(row))[0] for name, row in looks.items()}
         (copy,) = add_recording(project, "copy", 1, features=np.array([0, 0, 0, 1]), copy_of=ids["strong d"])
-        tower = SimpleNamespace(embed=lambda texts: np.eye(4))
-        monkeypatch.setattr("stair.models.siglip.TextTower.pretrained", lambda folder: tower)
+        monkeypatch.setattr("stair.prediction.zero_shot.text_features", lambda texts, folder: np.eye(4))
         classes.add_guess(project, None)
         with project.transaction() as db:
             first, second = (tasks.hand_out(db, worker, "label") for worker in add_workers(project, 2))
