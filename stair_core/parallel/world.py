@@ -150,3 +150,6 @@ def _select_gpu(resources: Resources) -> None:
         from stair_core import nn
 
         nn.use_gpu(resources.gpus[0])
+        from stair_core.nn.gpu import pools
+
+        pools.install()

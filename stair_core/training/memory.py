@@ -4,6 +4,7 @@ That follows from the device's whole memory, not from what is free, so that a re
 """
 
 import bisect
+import functools
 import math
 import os
 
@@ -18,8 +19,8 @@ from stair_core.parallel.devices import card
 from stair_core.parallel.world import World
 from stair_core.training.updater import freeze_trunk
 
-RESERVED = 2**30  # for CUDA's context, the libraries' code, and a workspace for cuDNN, which makes do with what is left
-USABLE = 0.9  # of the rest, because the memory pool leaves gaps
+RESERVED = 3 * 2**28  # for CUDA's context and the libraries' code
+LEAST_SPARE = 0.08  # of the memory, for cuDNN's workspace, and for the shapes of validation
 
 
 def views_that_fit(recipe: Recipe, n_classes: int, world: World) -> int:
@@ -27,52 +28,57 @@ def views_that_fit(recipe: Recipe, n_classes: int, world: World) -> int:
     if world.gpu is None:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * world.cores // (os.cpu_count() or 1)
         return max(1, memory // 2 // (recipe.activation_bytes * math.prod(recipe.input.shape(recipe.size))))
-    views = _measure(recipe, n_classes, world.gpu, world.size)
-    chainer.cuda.cupy.get_default_memory_pool().free_all_blocks()
+    from stair_core.nn.gpu import context, pools
+
+    pools.release()
+    memory = card(world.gpu).memory
+    room = memory - RESERVED + pools.held_bytes()  # what earlier work has left must not count
+    views, spare = _measure(recipe, n_classes, world, room - LEAST_SPARE * memory)
+    pools.release()
+    if recipe.layers == "fast":  # a workspace that fitted only by emptying the pools would do so at every step
+        context.current().workspace_limit = (spare + LEAST_SPARE * memory) / 2
     return min(world.gather(views))
 
 
-def _measure(recipe: Recipe, n_classes: int, gpu: int, ranks: int) -> int:
-    leftovers = chainer.cuda.cupy.get_default_memory_pool().used_bytes()  # of earlier work, which must not count
+def _measure(recipe: Recipe, n_classes: int, world: World, room: float) -> tuple[int, float]:
+    """The most views, up to this rank's share, and the bytes that they leave."""
     with nn.skip_init():
         network = Network(recipe, [str(label) for label in range(n_classes)])
     freeze_trunk(network)
-    network.use(gpu)
+    network.use(world.gpu)
     trained = network.link if recipe.train_trunk else network.last_layer
     gradients = sum(param.array.nbytes for param in trained.params() if param.array is not None)
-    # The velocities take as much as the gradients, and ChainerMN has three buffers of that size.
-    room = leftovers + USABLE * (card(gpu).memory - RESERVED) - gradients * (1 if ranks == 1 else 4)
-    share = math.ceil(recipe.batch_size / ranks)
-    if _fits(network, share, room):
-        return share
-    room -= 2 * gradients  # those of the earlier parts, and their sum with this part's
-    return max(1, bisect.bisect(range(1, share), False, key=lambda views: not _fits(network, views, room)))
+    room -= gradients * (1 if world.size == 1 else 4)  # the velocities, and three buffers of ChainerMN's
+    share = math.ceil(recipe.batch_size / world.size)
+    spare = functools.cache(lambda views: _spare(network, views, room, in_parts=views < share))
+    views = share if spare(share) >= 0 else max(1, bisect.bisect(range(1, share), False, key=lambda n: spare(n) < 0))
+    return views, max(spare(views), 0)
 
 
-def _fits(network: Network, views: int, room: float) -> bool:
-    """Go forwards and backwards with arrays of the real sizes."""
+def _spare(network: Network, views: int, room: float, in_parts: bool) -> float:
+    """Go forwards and backwards twice, with arrays of the real sizes. Negative if they do not fit."""
     import cupy
 
-    from stair_core.nn.gpu.engines import dry_run
-
-    pool, reader = cupy.get_default_memory_pool(), network.input
+    from stair_core.nn.gpu import engines, pools
 
     class Limit(cupy.cuda.MemoryHook):
-        def malloc_preprocess(self, mem_size: int, **_: int) -> None:
-            if pool.used_bytes() + mem_size > room:
+        def alloc_preprocess(self, mem_size: int, **_: int) -> None:
+            if pools.held_bytes() + mem_size > room:
                 raise MemoryError
 
-    pool.free_all_blocks()
+    reader = network.input
+    pools.release()
     try:
-        with dry_run(), Limit():
+        with engines.dry_run(), Limit():
             # The loader keeps three batches on the device.
-            pixels = cupy.zeros((3, views, *reader.shape(network.recipe.size)), np.uint8)
-            affine = cupy.zeros((views, 2, len(reader.mirror_signs)), np.float32)
-            logits = network.forward(Batch(pixels[0], affine), np.arange(views, dtype=np.uint64))
-            logits.grad = cupy.zeros_like(logits.array)
-            logits.backward()
+            pixels = [cupy.zeros((views, *reader.shape(network.recipe.size)), np.uint8) for _ in range(3)]
+            batch = Batch(pixels[0], cupy.zeros((views, 2, len(reader.mirror_signs)), np.float32))
+            for _ in range(2):
+                if not in_parts:
+                    network.link.cleargrads()
+                chainer.functions.sum(network.forward(batch, np.arange(views, dtype=np.uint64))).backward()
+        return room - pools.held_bytes()
     except MemoryError:
-        return False
+        return -1
     finally:
         network.link.cleargrads()
-    return True

@@ -128,6 +128,8 @@ def _tensor(described, pack):
 
 
 def _milliseconds(config, w, y):
-    """Tensor cores are eight times as fast as 10 TFLOP/s, and otherwise cuDNN's ranking is right."""
-    speed = 8e10 if NOTE_TENSOR_CORE in config["ENGINECFG_ENGINE"][0]["ENGINE_NUMERICAL_NOTE"] else 1e10
-    return 2 * y.size * math.prod(w.shape[1:]) / speed * (1 + config["rank"] / 10)
+    """Tensor cores take 32 channels at a time, at eight times 10 TFLOP/s. Otherwise cuDNN's ranking is right."""
+    channels = w.shape[-1]
+    if NOTE_TENSOR_CORE in config["ENGINECFG_ENGINE"][0]["ENGINE_NUMERICAL_NOTE"]:
+        channels = math.ceil(channels / 32) * 32 / 8
+    return 2 * y.size * math.prod(w.shape[1:-1]) * channels / 1e10 * (1 + config["rank"] / 10)

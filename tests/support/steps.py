@@ -11,6 +11,7 @@ from stair.training.experiments import EXPERIMENTS
 from stair_core import nn
 from stair_core.loading.loader import Batch
 from stair_core.models.network import Network
+from stair_core.nn.gpu import pools
 from stair_core.parallel.devices import Resources
 from stair_core.parallel.world import World
 from stair_core.training.updater import freeze_trunk
@@ -21,6 +22,7 @@ PAPER = {experiment.name: RECIPES[experiment.recipe].changed(experiment.settings
 
 def one_of(ranks):
     """The world of a rank whose fellows are all like it."""
+    pools.install()
     comm = SimpleNamespace(rank=0, size=ranks, mpi_comm=SimpleNamespace(allgather=lambda value: [value] * ranks))
     return World(Resources((0,)), comm=comm if ranks > 1 else None)
 

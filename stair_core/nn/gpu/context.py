@@ -1,6 +1,7 @@
 """What the back end holds for each device and stream."""
 
 import functools
+import math
 
 import cupy
 import numpy as np
@@ -14,6 +15,7 @@ class Context:
         self.cudnn = cudnn.create_handle(stream)
         self.processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
         self.card = card(cupy.cuda.runtime.getDevice())
+        self.workspace_limit = math.inf  # bytes that a training job can spare for cuDNN
 
     def has_tensor_cores(self, dtype: np.dtype) -> bool:
         """Volta brought them for float16, and Ampere for float32, which they round to TF32."""

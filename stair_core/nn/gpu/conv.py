@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from stair_core.nn.backend import Array, Geometry, Saved, Weights
-from stair_core.nn.gpu import choices, context, engines
+from stair_core.nn.gpu import choices, context, engines, pools
 from stair_core.nn.gpu.channelwise import add_bias
 from stair_core.nn.gpu.cudnn import CudnnError
 from stair_core.nn.gpu.folding import Folding, candidates
@@ -62,7 +62,7 @@ def _milliseconds(
     except (CudnnError, MemoryError):
         return math.inf
     finally:
-        cupy.get_default_memory_pool().free_all_blocks()
+        pools.release()
 
 
 def _convolve(folding: Folding | None, x: Array, weights: Weights, y: Array, window: Geometry) -> Array:

@@ -29,6 +29,8 @@ class ExecutionPlan:
         (self.workspace,) = self.descriptor.numbers("EXECUTION_PLAN_WORKSPACE_SIZE", 1)
 
     def run(self, x: Array, w: Array, y: Array) -> None:
+        if self.workspace > context.current().workspace_limit:
+            raise MemoryError(f"cuDNN needs a workspace of {self.workspace >> 20} MiB.")
         workspace = cupy.cuda.alloc(self.workspace)  # the pool reuses it only for later work on this stream
         pack = variant_pack(x.data.ptr, w.data.ptr, y.data.ptr, workspace.ptr)
         cudnn.check(cudnn.library().cudnnBackendExecute(self.handle, self.descriptor, pack))

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
 from stair_core.nn.backend import Array
-from stair_core.nn.gpu import cudnn
+from stair_core.nn.gpu import cudnn, pools
 from stair_core.nn.gpu.cudnn import CudnnError
 from stair_core.nn.gpu.operations import Pass
 from stair_core.nn.gpu.plans import Candidate, ExecutionPlan, Tensors, most_workspace, worth_timing
@@ -61,8 +60,8 @@ def compete(which: Pass, candidates: Iterable[Candidate], tensors: Tensors, most
                 trials.append(Trial(index, plan, plan.milliseconds(tensors, 1) if timed else index, sample, noise))
         except (CudnnError, MemoryError) as error:
             failures.append(error.with_traceback(None))
-    if timed:  # or small arrays would be cut from the workspaces, and keep them from ever being freed
-        cupy.get_default_memory_pool().free_all_blocks()
+    if timed:  # the losers' workspaces
+        pools.release()
     out_of_memory = [error for error in failures if isinstance(error, MemoryError)]
     if not trials and out_of_memory:
         raise out_of_memory[-1]

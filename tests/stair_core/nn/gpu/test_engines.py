@@ -39,7 +39,7 @@ def choices_for_the_paper(ranks):
         (engine,) = plan.descriptor._attributes["EXECUTION_PLAN_ENGINE_CONFIG"].descriptors(
             "ENGINECFG_ENGINE", Kind.ENGINE, 1
         )
-        _, first_notes, first_workspace = next(ranking)
+        _, first_notes, first_workspace = next(ranking, (None, [], 0))  # some foldings have only fallbacks
         found.append(
             {
                 "3-D data gradient": which is operations.DATA and len(window.ksize) == 3,
@@ -159,7 +159,13 @@ def test_the_cause_is_kept_when_no_engine_runs(problem, error):
 def test_an_engine_whose_workspace_stops_fitting_is_replaced_but_stays_remembered(problem):
     chosen, (choice,) = problem.solve(), problem.choices.iterdir()
     remembered = choice.read_text()
-    problem.spoil(lambda plan, y, rightly: cupy.empty(2**40, np.uint8) if plan.engine == chosen else rightly())
+
+    def run(plan, y, rightly):
+        if plan.engine == chosen:
+            raise MemoryError
+        rightly()
+
+    problem.spoil(run)
     assert problem.solve() != chosen
     assert choice.read_text() == remembered
 
