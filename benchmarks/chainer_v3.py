@@ -19,10 +19,10 @@ import numpy as np
 from benchmarks.jpeg_files import add_videos_option, videos_in
 from stair.catalogue import RECIPES
 from stair_core import nn
-from stair_core.cache.uncached import live_source
 from stair_core.loading.loader import read_views
 from stair_core.models.network import Network
 from stair_core.models.state import state_of
+from tests.support.sources import HeldSource
 
 STEPS = 10
 TOLERANCE = 1e-6
@@ -32,7 +32,7 @@ def train_ours(video: Path, batch_size: int, folder: Path) -> tuple[list[float],
     recipe, rng = RECIPES["temporal"], np.random.default_rng(0)
     np.random.seed(0)
     network = Network(recipe, [str(label) for label in range(100)])
-    link, source = network.link, live_source(video, [recipe.input.stream])
+    link, source = network.link, HeldSource(video, [recipe.input.stream])
     for param in link.params():
         param.array = param.array.astype(np.float64)
     np.savez(folder / "start.npz", **state_of(link))

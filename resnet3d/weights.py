@@ -89,6 +89,3 @@ def their_layer(layer: str) -> str | None:
     if unit == "shortcut":
         return ".".join([*block, "downsample", "0" if part == "conv" else "1"])
     return ".".join([*block, unit.replace("conv", part)])
-
-
-_their_layer = their_layer

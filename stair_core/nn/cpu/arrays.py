@@ -50,6 +50,3 @@ class Rows:
     def total(self, sums: list[Array]) -> Array:
         """One value for each channel, from each thread's rows of sums."""
         return np.sum(sums, axis=0).reshape(*sums[0].shape[:-1], self.pixels, self.channels).sum(axis=-2)
-
-
-empty = np.empty

@@ -36,7 +36,7 @@ def conv_forward(
     outputs, inputs = weights.unscaled.shape[:2]
     problem = Problem(len(x), as_volume(x).shape[1:4], inputs, outputs // groups, volume_window(window), x.dtype)
     pixels = widening.best_width(problem) if groups == 1 else 1
-    count = merging.best_count(problem, groups) if groups >= merging.MANY else 1
+    count = merging.best_count(problem, groups)
     plan = best_plan(merging.merged(widening.widened(problem, pixels), count))
     w = widening.widen_filters(weights.unscaled.astype(x.dtype, copy=False), pixels, window.stride[-1])
     w = merging.merge_filters(w, groups, count)

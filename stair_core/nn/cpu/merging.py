@@ -1,12 +1,13 @@
 """Treating several narrow groups of channels as one, whose filters are zero outside their own group's block.
 
-ResNeXt's groups of four channels fill a quarter of a vector, so the zeros cost nothing and save three passes in four.
+ResNeXt's groups of four channels fill a fraction of a vector, so the zeros cost little and save many passes.
 """
 
 import numpy as np
 
 from stair_core.nn.cpu.arrays import Array
-from stair_core.nn.cpu.plan import Problem, best_plan
+from stair_core.nn.cpu.matrices import lanes
+from stair_core.nn.cpu.plan import Problem
 
 MANY = 4  # groups. AlexNet's two are wide, and keep every thread busy one after the other.
 
@@ -17,8 +18,8 @@ def merged(problem: Problem, count: int) -> Problem:
 
 def best_count(problem: Problem, groups: int) -> int:
     """How many groups to take together."""
-    counts = [count for count in (1, 2, 4, 8, 16) if groups % count == 0]
-    return min(counts, key=lambda count: best_plan(merged(problem, count)).cycles / count)
+    room = 2 * lanes(problem.dtype) // max(problem.inputs, problem.outputs)  # the products take two vectors at a time
+    return max(count for count in range(1, max(room, 1) + 1) if groups % count == 0) if groups >= MANY else 1
 
 
 def merge_filters(w: Array, groups: int, count: int) -> Array:

@@ -8,10 +8,10 @@ from PIL import Image
 
 from stair.catalogue import RECIPES
 from stair_core.cache.source import Source
-from stair_core.cache.uncached import live_source
 from stair_core.loading.loader import read_views
 from stair_core.loading.views import Box, View
 from stair_core.models.network import Network
+from tests.support.sources import HeldSource
 
 
 class Pictures(Source):
@@ -41,7 +41,7 @@ def network_input(recipe, source, view, size=None):
 @given(st.integers(0, 1000))
 def test_a_resnet_view_is_haras_crop(seed):
     recipe, frames = RECIPES["resnet3d"].changed({"frames": 2}), smooth_frames(3)
-    source = live_source(frames, [recipe.input.stream])
+    source = HeldSource(frames, [recipe.input.stream])
     view = recipe.train_view(source, np.random.default_rng(seed))
     side = view.box.height * 256
     assert min(abs(side - 256 * scale) for scale in (1, 0.8409, 0.7071, 0.5946, 0.5)) < 0.05

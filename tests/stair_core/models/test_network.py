@@ -8,12 +8,12 @@ import pytest
 import stair
 from flow.settings import METHODS
 from stair.catalogue import RECIPES, load_classifier
-from stair_core.cache.uncached import live_source
 from stair_core.loading.loader import read_views
 from stair_core.models.network import Network
 from stair_core.models.recipe import Recipe
 from stair_core.streams import FrameSpec, stream_key
 from tests.support.commands import TINY, moving_square
+from tests.support.sources import HeldSource
 
 FRAMES = np.array(list(moving_square((0, 2), seed=0)))
 
@@ -21,7 +21,7 @@ FRAMES = np.array(list(moving_square((0, 2), seed=0)))
 @pytest.mark.parametrize("kind", ["resnet3d", "lrcn", "spatial"])
 def test_features_are_what_the_last_layer_scores(kind, runs):
     network = load_classifier(runs / kind)
-    with live_source(FRAMES, network.streams) as source:
+    with HeldSource(FRAMES, network.streams) as source:
         features, scores = network.view_features(source), network.score_views(source)
         np.testing.assert_array_equal(network.features(source), features.mean(axis=0))
     odds = np.exp(features @ network.link.fc.W.array.T + network.link.fc.b.array)
@@ -48,7 +48,7 @@ def test_a_stored_model_keeps_its_input_when_the_defaults_change(runs, monkeypat
 def test_without_flip_no_view_is_mirrored(name):
     recipe = RECIPES[name].changed(TINY[name] | {"short_side": 32})
     unflipped = recipe.changed({"flip": "false"})
-    with live_source(FRAMES, [recipe.input.stream]) as source:
+    with HeldSource(FRAMES, [recipe.input.stream]) as source:
         for each, flips in ((recipe, {False, True}), (unflipped, {False})):
             assert {each.train_view(source, np.random.default_rng(seed)).flip for seed in range(20)} == flips
         batch = read_views(recipe, source, recipe.test_views(source)[:1], recipe.test_size)

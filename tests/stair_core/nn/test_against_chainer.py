@@ -62,6 +62,13 @@ def test_many_narrow_groups(target, inputs, outputs, stride):
     target.compare(nn.Conv(3, 32 * inputs, 32 * outputs, 3, stride, pad=1, groups=32), (2, 2, 5, 4, 32 * inputs))
 
 
+@pytest.mark.parametrize(("inputs", "outputs", "stride"), [(8, 8, 1), (21, 43, 2), (5, 70, 1), (1100, 1500, 1)])
+def test_pointwise_convolution(target, inputs, outputs, stride):
+    if inputs > 1000 and target.device.xp is not np:
+        pytest.skip("the CPU alone takes large filters in blocks")
+    target.compare(nn.Conv(3, inputs, outputs, 1, stride), (2, 2, 3, 3, inputs))
+
+
 def test_convolution_with_batch_norm(target):
     @target.for_all(
         case=windows(3),
