@@ -18,7 +18,6 @@ from stair_core.errors import StairError
 from stair_core.listing import list_folder, video_stem
 
 SAMPLE = 200  # of a list's entries, which decide how it is read
-DEPTH = 2  # of the folders that its paths may start from
 
 Entry = tuple[str, str]  # a path as listed, and its class
 Form = Callable[[str, str], str]  # from an entry to a path
@@ -31,8 +30,10 @@ class Found(NamedTuple):
 
 
 class Finder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    """A list's paths may start from `root`, or from a folder up to `depth` below it."""
+
+    def __init__(self, root: Path, depth: int = 2) -> None:
+        self.root, self._depth = root, depth
         self._listings: dict[str, dict[str, bool]] = {}
         self._spellings: dict[str, dict[str, list[str]]] = {}
 
@@ -59,7 +60,7 @@ class Finder:
     def _reading(self, sample: Sequence[Entry], side: str) -> tuple[str, Form] | None:
         forms = [form for form in _forms(sample) if len({form(*e) for e in sample}) >= len({p for p, _ in sample})]
         bases = [""]
-        for _ in range(DEPTH + 1):
+        for _ in range(self._depth + 1):
             best = {base: max(forms, key=lambda form: self._merit(base, form, sample, side)) for base in bases}
             merits = {base: self._merit(base, form, sample, side) for base, form in best.items()}
             if (most := max(merits.values(), default=(False,)))[0]:
@@ -82,7 +83,8 @@ class Finder:
     def _reading_by_class(self, entries: Sequence[Entry]) -> tuple[str, Form]:
         """For a user who has so few of the videos that none is in the sample."""
         folders = {path.partition("/")[0] for path, _ in entries}
-        holders = [base for base in ["", *self._subfolders("")] if not folders.isdisjoint(self._listing(base))]
+        bases = ["", *self._subfolders("")] if self._depth else [""]
+        holders = [base for base in bases if not folders.isdisjoint(self._listing(base))]
         return holders[0] if len(holders) == 1 else "", lambda path, _: path
 
     def _look_up(self, base: str, path: str) -> str | None:

@@ -151,7 +151,10 @@ def _read_official(root: Path, layout: Layout, folder: Path, split: int) -> Data
             f"The splits there: {', '.join(map(str, layout.splits(folder)))}"
         )
     version = OFFICIAL.get((layout.name, split, digest(classes, sorted(entries(train)), sorted(entries(val)))))
-    found = Finder(root).find([(video.id, classes[video.label]) for video in train + val])
+    listed = [(video.id, classes[video.label]) for video in train + val]
+    found = Finder(root).find(listed)
+    if not found.present and folder == root / "data" and (beside := Finder(root.parent, depth=0).find(listed)).present:
+        root, found = root.parent, beside  # DATA is STAIR's repository, which was cloned among the class folders
     videos = tuple(
         video if path == video.id else Video(path, video.label, video.group)
         for video, path in zip(train + val, found.paths, strict=True)

@@ -19,11 +19,11 @@ from flow.spec import FlowSpec
 from stair_core import video as video_module
 from stair_core.cache.entries import VideoFile
 from stair_core.cache.store import Cache
-from stair_core.cache.uncached import live_source
 from stair_core.errors import StairError, UsageError
 from stair_core.pack import write_pack
 from stair_core.parallel.devices import Resources
 from stair_core.streams import FrameSpec, adapted, stream_key
+from tests.support.sources import HeldSource
 from tests.support.videos import COLOURS, corners, counting, encode, number_of, numbered, quadrants
 
 FRAMES = FrameSpec(short_side=24)
@@ -65,10 +65,9 @@ def test_cached_and_live_sources_agree_and_one_decode_fills_both_streams(cache, 
     assert cache.fill([clip], [FRAMES, FLOW], ONE_WORKER) == {}
     assert decoded == ["clip.mp4"]
     with pickle.loads(pickle.dumps(cache)).source(clip, [FRAMES, FLOW]) as cached:
-        live = live_source(clip, [FRAMES, FLOW])
+        live = HeldSource(clip, [FRAMES, FLOW])
         assert [number_of(frame) for frame in cached.frames(np.array([5, 0, 5, 2]))] == [5, 0, 5, 2]
         np.testing.assert_array_equal(cached.frames(range(6)), live.frames(range(6)))
-        assert len(decoded) == 2  # the live source has not needed flow yet
         np.testing.assert_array_equal(cached.flow(range(5)), live.flow(range(5)))
         for source in (cached, live):
             assert (source.count("frames"), source.count("flow")) == (6, 5)
@@ -95,14 +94,9 @@ def test_one_frame_has_zero_flow(tmp_path, cache):
 @pytest.mark.parametrize("reduce", [1, 2, 4])
 @pytest.mark.parametrize("size", [(64, 96), (65, 99), (67, 66)])
 def test_reduced_scale(size, reduce):
-    (frame,) = live_source([quadrants(*size)], [FrameSpec(None)]).frames([0], reduce)
+    (frame,) = HeldSource([quadrants(*size)], [FrameSpec(None)]).frames([0], reduce)
     assert frame.shape == (-(-size[0] // reduce), -(-size[1] // reduce), 3)
     assert np.abs(corners(frame) - COLOURS).max() <= 3
-
-
-def test_frames_from_a_generator_serve_two_streams():
-    source = live_source((numbered(n) for n in range(3)), [FRAMES, FLOW])
-    assert (source.count("flow"), source.count("frames")) == (2, 3)
 
 
 def test_keys_tell_every_setting_apart():

@@ -1,6 +1,7 @@
 """Class folders, their automatic split, and the holdout."""
 
 import os
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -101,6 +102,66 @@ def test_copies_in_two_formats_stay_together(tmp_path):
 def test_wrong_folders(tmp_path, names, options, error, message):
     with pytest.raises(error, match=message):
         open_dataset(make(tmp_path, names), **options)
+
+
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [("train", "eval"), ("videos_train", "videos_val"), ("TrainSet", "TestSet"), ("train_256", "val_256")],
+)
+def test_other_names_of_the_two_sides(tmp_path, train, val):
+    dataset = open_dataset(make(tmp_path, [f"{side}/{name}/1.mp4" for side in (train, val) for name in "ab"]))
+    assert (dataset.classes, ids(dataset.val)) == (("a", "b"), [f"{val}/a/1.mp4", f"{val}/b/1.mp4"])
+
+
+def test_classes_that_only_contain_the_word_are_classes(tmp_path):
+    classes = ("blood_test", "festival", "restrain", "weight_training")
+    assert open_dataset(make(tmp_path, [f"{name}/{n}.mp4" for name in classes for n in range(3)])).classes == classes
+
+
+@pytest.mark.parametrize(
+    ("sides", "message"),
+    [(["train", "held_out"], "may be two classes, or"), (["a_train", "a_val", "b_train", "b_val"], "several ways")],
+)
+def test_doubt_about_the_sides_is_named(tmp_path, sides, message):
+    with pytest.raises(StairError, match=message):
+        open_dataset(make(tmp_path, [f"{side}/{name}/1.mp4" for side in sides for name in "ab"]))
+
+
+def test_spellings_of_a_class_or_a_person_are_one(tmp_path):
+    composed, split = "ダンス", unicodedata.normalize("NFD", "ダンス")
+    people = ["anna", "ben", "chie", "dan", "emi"]
+    names = [f"{composed}/{p}/1.mp4" for p in people] + [f"{split}/{p.title()}/2.mp4" for p in people]
+    dataset = open_dataset(make(tmp_path, [*names, *(f"walk/{p.upper()}/3.mp4" for p in people)]))
+    assert [unicodedata.normalize("NFC", name) for name in dataset.classes] == ["walk", composed]
+    assert len(dataset.val) == 3 and len({video.id.split("/")[1].lower() for video in dataset.val}) == 1
+    assert dataset.spelled_as(["Walk", composed]).classes == ("Walk", composed)
+
+
+def test_copies_under_other_names_stay_together(tmp_path):
+    (tmp_path / "a").mkdir()
+    for n in range(20):
+        for name in (f"{n}.avi", f"{n} (1).avi"):
+            (tmp_path / "a" / name).write_text(f"video {n}")
+    dataset = open_dataset(tmp_path)
+    assert list(Counter(dataset.path(video).read_text() for video in dataset.val).values()) == [2] * 4
+
+
+def test_frame_folders_and_gifs_are_videos_and_the_rest_is_counted(tmp_path):
+    frames = [f"train/a/take.{n}/img_{k:05}.jpg" for n in (1, 2) for k in (1, 2)]
+    others = ["train/b/1.gif", "train/b/1.jpg", "train/b/2.JPG", "val/a/x.h264", "val/a/x.raw", "val/a/Thumbs.db"]
+    (make(tmp_path, frames + others) / frames[0]).write_text("not a copy of take 2")
+    dataset = open_dataset(tmp_path)
+    assert ids(dataset.videos) == ["train/a/take.1", "train/a/take.2", "train/b/1.gif", "val/a/x.h264"]
+    assert len({video.group for video in dataset.videos}) == 4
+    assert dataset.note == "Other files were passed over: 2 .jpg, 1 .raw."
+
+
+def test_looping_links_lose_nothing_else(tmp_path):
+    make(tmp_path, names := [f"{name}/{n}.mp4" for name in "ab" for n in range(3)])
+    for link, target in {"a/self": "self", "a/up": "..", "loop": "loop", "b/self.mp4": "self.mp4"}.items():
+        (tmp_path / link).symlink_to(target)
+    dataset = open_dataset(tmp_path, whole=True)
+    assert (ids(dataset.val), sorted(dataset.contents)) == ([*names, "b/self.mp4"], names)
 
 
 def with_train(videos):

@@ -1,6 +1,7 @@
 """The split lists of STAIR Actions, UCF101 and HMDB51."""
 
 import csv
+import unicodedata
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from stair_core.datasets import available_splits, open_dataset
 from stair_core.errors import StairError, UsageError
+from tests.stair_core.datasets.test_folders import make
 
 LISTS = {
     "stair": {
@@ -97,9 +99,65 @@ def test_where_lists_and_videos_may_lie(tmp_path):
         assert (dataset.root, dataset.lists, contents(dataset)) == (videos, lists, EXPECTED["ucf101"])
 
 
+@pytest.mark.parametrize("data", [".", "STAIR-actions"])
+@pytest.mark.parametrize("videos", [".", "STAIR-actions", "STAIR-actions/STAIR_Actions_v1.1"])
+def test_stairs_repository_as_it_is_cloned(tmp_path, data, videos):
+    write(tmp_path / "STAIR-actions/data", LISTS["stair"] | {"actionlist.csv": None})
+    write(tmp_path / "STAIR-actions", {"actionlist.csv": LISTS["stair"]["actionlist.csv"] + "a009,unfilmed\n"})
+    classes, train, val = EXPECTED["stair"]
+    make(tmp_path / videos, [name for name, _ in train + val])
+    dataset = open_dataset(tmp_path / data)
+    assert (dataset.root, contents(dataset)) == (tmp_path / videos, ((*classes, "unfilmed"), train, val))
+
+
+def test_videos_are_preferred_to_frames_and_two_copies_are_a_doubt(tmp_path):
+    write(tmp_path / "annotations", LISTS["ucf101"])
+    names = [name for part in EXPECTED["ucf101"][1:] for name, _ in part]
+    make(tmp_path / "rawframes", [f"{name[:-4]}/img_00001.jpg" for name in names])
+    assert sorted(open_dataset(tmp_path).contents) == sorted(name[:-4] for name in names)
+    assert open_dataset(make(tmp_path / "videos", names).parent).root == tmp_path / "videos"
+    with pytest.raises(StairError, match=r"are in .*videos.* and in .*videos.* too"):
+        open_dataset(make(tmp_path / "videos_256", names).parent)
+
+
+def test_frame_folders_without_class_folders_keep_their_ids_when_one_is_missing(tmp_path):
+    write(tmp_path, LISTS["ucf101"])
+    stems = ["v_Cook_g08_c01", "v_walk_g09_c02", "v_walk_g01_c01"]
+    partial = open_dataset(make(tmp_path / "jpegs_256", [f"{stem}/frame000001.jpg" for stem in stems[1:]]).parent)
+    assert [video.id for video in partial.videos] == stems and sorted(partial.contents) == sorted(stems[1:])
+    whole = open_dataset(make(tmp_path / "jpegs_256", [f"{stems[0]}/frame000001.jpg"]).parent)
+    assert whole.fingerprint == partial.fingerprint
+
+
+def test_a_missing_video_is_not_replaced_by_a_namesake(tmp_path):
+    write(tmp_path, LISTS["ucf101"] | {"trainlist01.txt": "cook/a.avi\ncook/A.avi\ncook/b.avi\nwalk/b.avi"})
+    dataset = open_dataset(make(tmp_path, ["cook/a.avi", "cook/b.mp4", "walk/b.avi"]))
+    assert (len(dataset.train), sorted(dataset.contents)) == (4, ["cook/a.avi", "walk/b.avi"])
+
+
+def test_list_and_folder_may_spell_a_class_differently(tmp_path):
+    split = unicodedata.normalize("NFD", "ダンス")
+    write(tmp_path, {"videolist_train.txt": f"ダンス/a.mp4 1\n{split}/b.mp4 1", "videolist_val.txt": "ダンス/c.mp4 1"})
+    dataset = open_dataset(make(tmp_path, [f"{split}/{name}.mp4" for name in "abc"]))
+    assert (dataset.classes, len(dataset.contents)) == (("ダンス",), 3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_list_in_utf_16(tmp_path, encoding):
+    (write(tmp_path, LISTS["stair"]) / "videolist_val.txt").write_text("walk/a.mp4 1", encoding)
+    with pytest.raises(StairError, match=r"videolist_val\.txt is not UTF-8 text\. Save it as UTF-8"):
+        open_dataset(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("layout", "changes", "message"),
     [
+        (
+            "stair",
+            {"actionlist.csv": "a009,cook\na007,walk"},
+            "actionlist.csv is not in the order.*Sort it by action id",
+        ),
+        ("hmdb51", {"cook_test_split1.txt": " \n"}, "cook_test_split1.txt is empty"),
         ("stair", {"videolist_val.txt": "\nwalk/a.mp4 2"}, r"videolist_val.txt, line 2.*label 2 contradicts.*walk"),
         ("stair", {"videolist_val.txt": "walk/a.mp4 2", "actionlist.csv": None}, r"val.txt, line 1.*contradicts"),
         (
