@@ -29,8 +29,8 @@ def segment_options(command: Command) -> Command:
     def with_segments(segments: Path | None, **options: Any) -> Any:
         timing = given({name: options.pop(name) for name in TIMELINE_OPTIONS})
         if segments:
-            if options["out"] or options["lists"] or options["split"]:
-                raise UsageError("--segments names its own videos and only prints, so it takes no --out or lists")
+            if unused := sorted(given(options).keys() - {"run", "data", "recipe", "gpus", "workers"}):
+                raise UsageError(f"--segments takes no --{unused[0].replace('_', '-')}")
             return _score(segments, timing, **options)
         if timing:
             raise UsageError("--window, --stride, --min-probability and --min-duration need --segments")

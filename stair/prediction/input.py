@@ -33,6 +33,7 @@ class VideoInput:
     def __init__(self, video: Video, streams: Sequence[Stream], gpu: int | None = None, fps: float = 30.0) -> None:
         """`fps` is the rate of frames; a file has its own."""
         self.streams, self.gpu, self.start = streams, gpu, 0.0
+        self._seconds = 0.0  # of frames whose number is known
         self.content: Path | Iterable[Pixels]
         if isinstance(video, str | os.PathLike):
             self.content = Path(video)
@@ -52,15 +53,14 @@ class VideoInput:
     def whole(self) -> WindowSource:
         """The video with all its streams made, so that what is left to do is the network's work."""
         most = math.ceil(LONGEST_WHOLE * self.rate)
-        if not (
-            lasts_over(self.content, LONGEST_WHOLE) if isinstance(self.content, Path) else self._seconds > LONGEST_WHOLE
-        ):
+        path = self.content if isinstance(self.content, Path) else None
+        if self._seconds <= LONGEST_WHOLE and not (path and lasts_over(path, LONGEST_WHOLE)):
             whole = next(self.windows(most + 2, most))
             if whole.stop <= most:
                 return whole
         raise StairError(
-            f"{self.content if isinstance(self.content, Path) else 'the video'} lasts over {LONGEST_WHOLE} s, which "
-            "is too long for one label. Use --timeline, or .timeline() in Python."
+            f"{path or 'the video'} lasts over {LONGEST_WHOLE} s, which is too long for one label. "
+            "Use --timeline, or .timeline() in Python."
         )
 
     def windows(self, length: int, stride: int) -> Iterator[WindowSource]:

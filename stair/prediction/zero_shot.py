@@ -112,7 +112,7 @@ def text_features(texts: Sequence[str], folder: Path | None = None) -> Features:
     for row, path in zip(features, paths, strict=True):
         with suppress(OSError, ValueError):
             row[:] = np.fromfile(path, np.float32).reshape(WIDTH)
-    if missing := list(np.flatnonzero(~np.isclose(np.linalg.norm(features, axis=1), 1))):
+    if missing := np.flatnonzero(~np.isclose(np.linalg.norm(features, axis=1), 1)).tolist():
         features[missing] = TextTower.pretrained(folder).embed([texts[index] for index in missing])
         with suppress(OSError):  # a read-only cache only costs time
             for index in missing:

@@ -83,8 +83,6 @@ class Camera:
         with container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise VideoError("the source has no video that PyAV can decode")
-            # A recording on a web server would be played again and again.
-            self.reconnects &= not (container.duration and container.size > 0)
             stream = container.streams.video[0]
             for _, numbered in itertools.groupby(self._timed(container), lambda each: each[0]):
                 frames = (each[1:] for each in numbered)
@@ -121,14 +119,18 @@ class Camera:
         stream = container.streams.video[0]
         stream.codec_context.options = dict(LIMITS)
         stream.codec_context.thread_type = "SLICE"  # threads that take a frame each hold as many back
+        position = 0
         try:
             for packet in container.demux(stream):
+                position = packet.pos or position
                 try:
-                    yield from packet.decode()  # type: ignore[misc]
+                    yield from packet.decode()
                 except av.InvalidDataError:  # a glitch, or a start between key frames
                     continue
         except (av.FFmpegError, OSError) as error:
             raise _failure("broke off", error) from None
+        # A recording on a web server would be played again and again. Cameras state no size, or one out of reach.
+        self.reconnects &= not 0 < (container.size or 0) < 2 * position
 
 
 def _failure(what: str, error: av.FFmpegError | OSError) -> VideoError:

@@ -234,7 +234,7 @@ def _split(graph: Graph, call: Call) -> list[Value]:
 
 
 @operator("GetItem")
-def _get_item(graph: Graph, call: Call) -> Value:
+def _get_item(graph: Graph, call: Call) -> Value | list[Value]:
     items = list(call.function.slices)
     if not all(item is None or item is ... or isinstance(item, int | np.integer | slice) for item in items):
         raise CannotExport("indexes with an array or a list")

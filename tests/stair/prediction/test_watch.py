@@ -8,6 +8,8 @@ import time
 import tracemalloc
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import numpy as np
@@ -83,6 +85,27 @@ def test_motion_jpeg_is_timed_by_its_arrival(model):
         (first,) = windows(events, 1)
         assert len(server.film.sent) < 40  # at the 25 frames/s that FFmpeg states, 2 s would be 50
     assert first["end"] == pytest.approx(2, abs=0.6)
+
+
+def test_a_camera_that_falls_silent_is_lost(model):
+    with Server(Film(FRAMES, 10)) as server, closing(watch(model, Camera(server.address("ts"), 2))) as events:
+        until(events, "connected")
+        server.film.speed = 1e-6  # the connection stays open
+        until(events, "lost")
+        silent, server.film = server.film, Film(FRAMES, 10)
+        assert until(events, "connected")
+        silent.stopped.set()
+
+
+def test_a_recording_on_a_web_server_is_watched_once(model, tmp_path):
+    with (tmp_path / "a.ts").open("wb") as file:
+        Film(FRAMES, 10, count=18, speed=1e9).write_ts(file)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        camera = Camera(f"http://127.0.0.1:{server.server_port}/a.ts", 20)
+        events = list(itertools.islice(watch(model, camera, **EACH_ACTION), 6))
+        server.shutdown()
+    assert "lost" not in [event["event"] for event in events] and events[-1]["end"] == 1.8
 
 
 def test_a_recording_gets_the_windows_of_its_timeline(runs, tmp_path):
