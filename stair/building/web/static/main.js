@@ -9,7 +9,7 @@ import { droppedPage } from "./owner/dropped.js";
 import { peoplePage } from "./owner/people.js";
 import { progressPage } from "./owner/progress.js";
 import { guidelinesPage, settingsPage } from "./owner/settings.js";
-import { get, me } from "./server.js";
+import { get, me, ServerError } from "./server.js";
 import { workPage } from "./work.js";
 
 const WORK = {
@@ -53,7 +53,10 @@ async function show() {
   document.title = `${title} · ${me.project}`;
 }
 
-addEventListener("unhandledrejection", ({ reason }) => toast(reason.message, "error"));
+addEventListener("unhandledrejection", (event) => {
+  toast(event.reason.message, "error");
+  if (event.reason instanceof ServerError) event.preventDefault(); // no fault of the page's
+});
 addEventListener("hashchange", show);
 addEventListener("refresh", show);
 show();

@@ -1,13 +1,15 @@
 // Talking to the server. Addresses are relative, so each carries the secret of the page's own.
 
+export class ServerError extends Error {}
+
 /** The server understood, and said no. Any other error may go away if the request is sent again. */
-export class Refusal extends Error {}
+export class Refusal extends ServerError {}
 
 export async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("The server cannot be reached.");
+    throw new ServerError("The server cannot be reached.");
   });
-  if (!response.ok) throw new (response.status < 500 ? Refusal : Error)(await response.text());
+  if (!response.ok) throw new (response.status < 500 ? Refusal : ServerError)(await response.text());
   return response;
 }
 

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from stair.building.clips import Dropped, add_source, store
 from stair.results.class_names import STAIR_CLASSES
+from stair_core.content import content_id
 from stair_core.runs.folder import Run
 from stair_core.video import write_video
 from tests.stair.training.finetune.conftest import finetuning, weights  # noqa: F401
@@ -182,7 +183,8 @@ def test_one_person_labels_with_stairs_classes_and_takes_a_stretch_back(visit, t
     write_video(tmp_path / "long.mp4", moving_square((0, 2), 0), 1)
     with make_project(tmp_path / "project", STAIR_CLASSES, clips=1) as project, serving(project.root) as server:
         draw_clips(project)
-        store(project, add_source(project, tmp_path / "long.mp4", "long", 6), [Dropped(0, 6, "no people")], 6, True)
+        source = add_source(project, tmp_path / "long.mp4", content_id(tmp_path / "long.mp4"), 6)
+        store(project, source, [Dropped(0, 6, "no people")], 6, finished=True)
         page = visit(server.link)
         go(page, "Dropped")
         fits_a_phone(page)
