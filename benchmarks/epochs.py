@@ -18,6 +18,7 @@ import numpy as np
 
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
 from stair.catalogue import RECIPES
+from stair_core.allocator import keep_freed_memory
 from stair_core.cache.store import Cache
 from stair_core.models.recipe import Recipe
 from stair_core.parallel.devices import Resources
@@ -40,6 +41,7 @@ def our_epoch(recipe: Recipe, videos: list[Path], cache: Cache, steps: int, reso
     from stair_core.training.schedule import Schedule
     from stair_core.training.updater import Position, Updater
 
+    keep_freed_memory()  # as `stair train` does
     train = [Video(str(videos[i % len(videos)]), i % CLASSES, "") for i in range(steps * recipe.batch_size)]
     open_source = functools.partial(_source, cache, recipe)
     with join(resources) as world, Loader(recipe, open_source, recipe.size, recipe.batch_size, world) as loader:

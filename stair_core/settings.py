@@ -96,6 +96,8 @@ def _convert(value: Any, hint: Any, limits: tuple[float, float]) -> Any:
         return choices[text.lower()]
     if hint is str:
         return text
+    if hint not in (int, float):
+        raise ValueError(f"a {hint}, but settings can only be numbers, text, booleans, literals and tuples")
     try:
         number = hint(text)
     except ValueError:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,5 +60,14 @@ def import_recipe(text: str) -> Recipe:
     if name not in recipes:
         has = f"It has: {', '.join(recipes)}." if recipes else f'Make one, as in {name} = MyRecipe(name="my-net").'
         raise UsageError(f"{file} has no recipe called {name}. {has}")
-    recipes[name].changed({})  # checks its values
+    _check(recipes[name])
     return recipes[name]
+
+
+def _check(recipe: Recipe) -> None:
+    recipe.changed({})
+    kind = type(recipe)
+    declared = inspect.get_annotations(kind) if "__dataclass_fields__" in vars(kind) else ()
+    if ignored := [name for name in recipe.fields() if name in vars(kind) and name not in declared]:
+        name = ignored[0]
+        raise UsageError(f"{name} has no effect in the body of {kind.__name__}. Write {kind.__name__}({name}=...).")

@@ -1,5 +1,6 @@
 """Several networks as one classifier."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -37,9 +38,9 @@ class Fusion(Classifier):
             arrays |= prefixed(network.recipe.kind, own)
         return header, arrays
 
+    @abstractmethod
     def rule(self, probabilities: Sequence[chainer.Variable]) -> chainer.Variable:
         """From each network's (videos, classes) to logits, in Chainer's functions so that it can be exported."""
-        raise NotImplementedError
 
     def combine(self, probabilities: Sequence[Probabilities]) -> Probabilities:
         logits = self.rule([chainer.Variable(scores.astype(np.float64)) for scores in probabilities])

@@ -41,14 +41,14 @@ class Network(Classifier):
         self.fps: float | None = None  # frames a second of its training videos; the oldest model files have none
         self.link = recipe.build(len(classes))
         nn.configure(self.link, recipe.layers)
-        if not isinstance(self.link, nn.Model):
+        if not isinstance(self.link, nn.Model) or any(param.array is None for param in self.link.params()):
             self._try_out()
 
     def _try_out(self) -> None:
         """Run a user's link once. That gives their shapes to the layers of `L.Linear(None, n)` and the like."""
         recipe = self.recipe
         if recipe.precision == "fp16":
-            raise UsageError(f"precision=fp16 needs a stair_core.nn.Model, and {recipe.name} builds another link.")
+            raise UsageError(f"precision=fp16 needs a stair_core.nn.Model of its layers, unlike {recipe.name}'s.")
         pixels = np.zeros((2, *self.input.shape(recipe.size)), np.uint8)
         shape = self.logits(Batch(pixels, np.ones((2, 2, len(self.input.mirror_signs)), np.float32))).shape
         if shape != (2, len(self.classes)):

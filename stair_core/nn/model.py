@@ -46,7 +46,7 @@ class Model(chainer.Chain):
         if not isinstance(array, self.xp.ndarray):
             given = f"{type(array).__module__}.{type(array).__name__}"
             raise TypeError(f"{name} is on {self.device}, and takes a {self.xp.__name__} array, not a {given}")
-        dtype = next(self.params()).dtype
+        dtype = next((param.dtype for param in self.params(include_uninit=False)), np.dtype(np.float32))
         if x.dtype != dtype and (x.dtype != np.float16 or self.xp is np):
             raise TypeError(f"{name} takes {dtype}, normalised as in training, not {x.dtype}")
         fits = x.ndim == len(self.shape) + 1 and all(

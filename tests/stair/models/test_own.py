@@ -76,6 +76,13 @@ def test_no_stored_file_imports_it(write, data, tmp_path):
         library.load(tmp_path / "run")
 
 
+def test_its_own_fields_are_settings(write):
+    text = MY_NET.replace("class MyRecipe", "@dataclass(frozen=True, kw_only=True)\nclass MyRecipe")
+    text = text.replace("    def build", "    width: int = 8\n    lr: float = 0.1\n    def build")
+    recipe = recipe_named(write(f"from dataclasses import dataclass\n{text}")).changed({"width": "4"})
+    assert (recipe.width, recipe.lr) == (4, 0.1)
+
+
 def test_a_subclass_of_ours_does_not_pass_for_ours(write):
     text = "from resnet3d.recipe import *\nclass Mine(ResNetRecipe): pass\n"
     recipe = recipe_named(write(text + "RECIPE = Mine(**RESNET3D.fields() | {'name': 'Mine'})"))
@@ -88,6 +95,7 @@ def test_a_subclass_of_ours_does_not_pass_for_ours(write):
         ("RECIPE =", "OTHER =", "no recipe called RECIPE. It has: OTHER"),
         ('"my-net"', '"lrcn"', "the name 'lrcn', which is taken"),
         ("    def build", "    kind = 'lrcn'\n    def build", "the kind 'lrcn', which is taken"),
+        ("    def build", "    lr = 0.1\n    def build", "lr has no effect in the body of MyRecipe"),
         ("epochs=5", "epochs=0", "epochs=0 is not valid"),
         ("L.Linear(None, n_classes)", "L.Linear(None, 7)", r"must give \(samples, classes\).*gives \(2, 7\)"),
     ],
