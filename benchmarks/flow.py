@@ -180,7 +180,7 @@ def long_video(data: Path) -> None:
                         joined.mux(packet)
         seconds, megabytes = stair_flow(video, "--gpus", "none")
     row = [str(cpu_count()), f"{(120 * CLIP_FRAMES - 1) / seconds:.0f}", f"{megabytes:.0f}"]
-    table("A 10-minute video, tvl1", ["Cores", "Pairs a second", "Peak memory, MB"], [row])
+    table("A 10-minute video, brox", ["Cores", "Pairs a second", "Peak memory, MB"], [row])
 
 
 PARTS = {"middlebury": middlebury, "generated": generated, "speed": speed, "disk": disk, "long": long_video}

@@ -4,41 +4,48 @@ In a file with no index, FFmpeg passes over damage in silence, and the time jump
 also leaves bytes that no packet accounts for, or a packet that is marked as torn.
 """
 
+import math
 import os
-import statistics
+import re
 from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 
 from stair_core.streams import Span
 
-RECENT = 8  # steps in time: parsers and reordering delay the jump that follows damage
+NEARBY = 8  # steps in time, by which parsers and reordering may part a jump from its damage
 SMALLEST_HOLE = 256  # bytes
+SMALLEST_IN_ASF = 4096  # which pads its packets
 LEAST_SHARE = 0.1  # of the bytes that the missing frames would have on average, which the hole must have
 ZEROS = bytes(4096)
 
-_STUFFING = b"\x47\x1f\xff"  # the header of a transport stream's null packet
+# The sync marks of MPEG's streams. Bytes that have them are stuffing, or belong to a packet that is yet to come.
+_INTACT = re.compile(rb"G.{187}G.{187}G|G.{191}G.{191}G|\x00\x00\x01\xba", re.DOTALL)
 
 
-class _Step(NamedTuple):
+@dataclass
+class _Jump:
     start: float  # seconds
     end: float
-    hole: tuple[int, int]  # the length and the middle of the largest nearby, in bytes
+    step: int
     torn: bool
+    hole: tuple[int, int]  # the length and the middle of the largest nearby, in bytes
 
 
 class Damage:
     """Is shown the packets of all streams, and the video's steps in time."""
 
-    def __init__(self, path: Path, is_indexed: bool, is_bare: bool) -> None:
+    def __init__(self, path: Path, container: str, is_indexed: bool, is_bare: bool) -> None:
         self._path, self._is_indexed, self._is_bare = path, is_indexed, is_bare
+        self._smallest = SMALLEST_IN_ASF if container == "asf" else SMALLEST_HOLE
         self.reach = 0  # the offset up to which the file is read
         self._bytes = self._zeros = self._torn = self._steps = 0
-        self._holes = deque([(0, 0)], RECENT)
-        self._suspects: list[_Step] = []
-        self._last: _Step | None = None
+        self._padding = 0  # the largest hole that had no jump nearby
+        self._last_step = 0.0
+        self._holes = deque([(0, 0)], NEARBY)  # for each of the latest steps
+        self._jumps: list[_Jump] = []
 
     @property
     def is_torn(self) -> bool:
@@ -48,35 +55,36 @@ class Damage:
         start = self.reach if packet.pos is None else packet.pos
         if self.reach and not self._is_indexed:  # with an index, each damaged packet gives an error of its own
             self._holes[-1] = max(self._holes[-1], (start - self.reach, (start + self.reach) // 2))
-        self.reach = max(self.reach, start + packet.size)
+        self.reach = max(self.reach, start) + packet.size  # packets that share a page have one position
         self._bytes += packet.size
         if packet.is_corrupt:
-            self._torn = RECENT
+            self._torn = NEARBY
         if self._is_bare:
             self._zeros += len(ZEROS) * bytes(packet).count(ZEROS)
 
     def step(self, start: float, end: float, is_joint: bool) -> None:
         """A joint between two recordings tears a packet too."""
-        hole = max(self._holes)
-        if self._last and (self._last.torn or hole[0] > SMALLEST_HOLE):
-            self._suspects.append(self._last._replace(hole=hole))  # in ASF, a hole shows only after its jump
-        self._last = _Step(start, end, hole, self.is_torn and not is_joint)
+        if end - start > 2 * self._last_step > 0:
+            self._jumps.append(_Jump(start, end, self._steps, self.is_torn and not is_joint, max(self._holes)))
+        since = self._steps - self._jumps[-1].step if self._jumps else math.inf
+        if since < NEARBY:
+            self._jumps[-1].hole = max(self._jumps[-1].hole, self._holes[-1])
+        elif since >= 2 * NEARBY and len(self._holes) == NEARBY:
+            self._padding = max(self._padding, self._holes[0][0])
         self._holes.append((0, 0))
-        self._steps, self._torn = self._steps + 1, self._torn - 1
+        self._steps, self._torn, self._last_step = self._steps + 1, self._torn - 1, end - start
 
     def lost(self, fps: float, span: Span) -> int:
         """The frames that are missing from the span so far."""
-        # Holes at most steps are the container's own padding.
-        is_padded = 2 * len(self._suspects) > self._steps > 2 * RECENT
-        padding = statistics.median(step.hole[0] for step in self._suspects) if is_padded else 0
-        lost = 0
-        for start, end, (length, middle), torn in filter(None, [*self._suspects, self._last]):
-            frames = (min(end, span[1]) - max(start, span[0])) * fps
-            expected = (end - start) * fps * self._bytes / self._steps
-            is_hole = length > max(SMALLEST_HOLE, 2 * padding, LEAST_SHARE * expected)
-            if frames > 2.5 and (torn or (is_hole and _STUFFING not in read_bytes(self._path, middle, 400))):
-                lost += round(frames) - 1
-        return lost
+        lengths = ((min(jump.end, span[1]) - max(jump.start, span[0])) * fps for jump in self._jumps)
+        return sum(
+            round(n) - 1 for n, jump in zip(lengths, self._jumps, strict=True) if n > 2.5 and self._is_loss(jump, fps)
+        )
+
+    def _is_loss(self, jump: _Jump, fps: float) -> bool:
+        (length, middle), expected = jump.hole, (jump.end - jump.start) * fps * self._bytes / self._steps
+        is_hole = length > max(self._smallest, 2 * self._padding, LEAST_SHARE * expected)
+        return jump.torn or (is_hole and not _INTACT.search(read_bytes(self._path, max(middle - 1050, 0), 2100)))
 
     def zeroed(self, count: int) -> int:
         """A bare stream has no times. This is about how many more frames would fit into its runs of zeros."""

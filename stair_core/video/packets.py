@@ -52,7 +52,7 @@ class Packets:
         seconds = self.stream.frames * self.tick if self.is_avi else (container.duration or 0) / av.time_base
         self.seconds = seconds if 0 < seconds < ABSURD_SECONDS else None
         self.count = 0
-        self.damage = Damage(path, self.is_indexed, self.is_bare)
+        self.damage = Damage(path, container.format.name, self.is_indexed, self.is_bare)
         self.shift = 0  # ticks that are added to timestamps, to hide the restarts of the clock so far
         self._others_end = 0.0
 
@@ -99,7 +99,8 @@ class Packets:
             self.container.seek(stamp, stream=self.stream)
         except av.FFmpegError:
             return None
-        self.damage, packets = Damage(self.path, self.is_indexed, self.is_bare), iter(self)
+        self.damage = Damage(self.path, self.container.format.name, self.is_indexed, self.is_bare)
+        packets = iter(self)
         key = next(packets, None)
         if key is None or not key.is_keyframe or (found := self.stamp(key)) is None or found > stamp:
             return None

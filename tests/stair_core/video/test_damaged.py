@@ -1,5 +1,6 @@
 """What is not a whole video is refused, by name and with the cause."""
 
+import itertools
 import os
 import random
 import struct
@@ -7,7 +8,7 @@ from contextlib import suppress
 
 import av
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stair_core.streams import FrameSpec
@@ -89,6 +90,14 @@ def test_a_hole_in_the_middle(tmp_path, name):
         path.write_bytes(data[:start] + filling + data[end:])
         assert_refused(path, "damaged|cut off|cannot be read")
     assert not reads_as_before(path, FrameSpec()) or name in ("a.ivf", "a.flv")
+
+
+@pytest.mark.parametrize("name", [name for name in HOLED if name != "a.ivf"])
+@settings(max_examples=8)
+@given(steps=st.lists(st.sampled_from([1, 1, 1, 1, 2, 4, 9, 30]), min_size=20, max_size=60))
+def test_pauses_are_no_damage(tmp_path, name, steps):
+    path = counting(tmp_path / name, len(steps), ticks=list(itertools.accumulate(steps)), **HOLED[name])
+    assert numbers(path) == list(range(len(steps)))
 
 
 def test_zeros_in_a_stream_with_no_container(tmp_path):
