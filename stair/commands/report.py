@@ -4,7 +4,7 @@ import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER
 
-PARTS = ("figure6", "figure7", "table2", "table4", "table5", "table6", "other_models", "page")
+PARTS = ("figure6", "figure7", "table2", "table3", "table4", "table5", "table6", "other_models", "page")
 
 
 @click.command()
@@ -15,7 +15,7 @@ PARTS = ("figure6", "figure7", "table2", "table4", "table5", "table6", "other_mo
 def report(runs_dir: Path, out: Path | None, only: tuple[str, ...], frames: bool) -> None:
     """Set the runs under RUNS_DIR against the paper.
 
-    Writes Figures 6 and 7, Tables 2, 4, 5 and 6, a table of other models, and index.html with those and an error
+    Writes Figures 6 and 7, Tables 2 to 6, a table of other models, and index.html with those and an error
     analysis. Prints the tables.
     """
     from stair.report import write_report

@@ -25,12 +25,12 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
 
     With `frames`, the page shows frames of videos that the models got wrong.
     """
-    results, out = read_results(runs_dir), out or runs_dir / "report"
-    wanted = set(only) or {"page"}
+    wanted, out = set(only) or {"page"}, out or runs_dir / "report"
+    results = [] if wanted == {"table3"} else read_results(runs_dir)
     tables = [table(results) for name, table in TABLES.items() if name in only] if only else tables_for(results)
     files = {path: content for table in tables for path, content in _table_files(out, table).items()}
     pictures = []
-    for data, folder in zip(results, _folders(out, results), strict=True):
+    for data, folder in zip(results, _folders(out, results), strict=False):
         pngs = {}
         for name, figure in _figures(data, wanted):
             files[folder / f"{name}.png"] = pngs[name] = render(figure, "png")

@@ -43,7 +43,10 @@ def render_page(
     ]
     runs = [_described(run, runs_dir) for run in find_runs(runs_dir)]
     tables = tables_for(results)
-    body = environment.get_template("body.html").render(tables=tables, sections=sections, runs=runs, frames=frames)
+    paths = {number: runs_dir / f"census/figure{number}.png" for number in ((3, 4, 5) if frames else (4, 5))}
+    census = {number: path.read_bytes() for number, path in paths.items() if path.is_file()}
+    parts = {"tables": tables, "sections": sections, "census": census, "runs": runs, "frames": frames}
+    body = environment.get_template("body.html").render(parts)
     return environment.get_template("page.html").render(body=Markup(body), fonts=list(_fonts_for(body)))
 
 

@@ -9,6 +9,7 @@ from stair.results.published import DATASETS, MODELS, TABLE_MODELS
 from stair.results.reading import DatasetResults
 from stair.results.summary import norm_views_text
 from stair.tables.table import Cell, Column, Row, Table
+from stair.tables.vocabulary import table3
 
 NOT_RUN, NOT_COMPARABLE = "not run", "not comparable"
 MEASURED_COLUMNS = [
@@ -54,7 +55,7 @@ def other_models(results: Sequence[DatasetResults]) -> Table:
     return Table("other_models", "Other models: top-1 accuracy per video (%)", columns, rows)
 
 
-TABLES = {table.__name__: table for table in (table2, table4, table5, table6, other_models)}
+TABLES = {table.__name__: table for table in (table2, table3, table4, table5, table6, other_models)}
 
 
 def tables_for(results: Sequence[DatasetResults]) -> list[Table]:

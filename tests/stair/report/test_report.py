@@ -40,7 +40,7 @@ def report(*arguments):
 
 def test_the_demos_report(demo_runs, tmp_path):
     printed = report(demo_runs, "--out", tmp_path, "--frames").stdout
-    for table in ("table2", "table4", "table5", "table6"):
+    for table in ("table2", "table3", "table4", "table5", "table6"):
         assert (tmp_path / f"{table}.md").read_text(encoding="utf-8") in printed
         assert all((tmp_path / f"{table}.{suffix}").exists() for suffix in ("csv", "tex"))
     for figure in ("figure6", "figure7"):
@@ -95,6 +95,25 @@ def test_frames_of_the_videos_are_shown_only_when_asked(demo_runs, tmp_path):
     report(demo_runs / "lrcn", "--out", tmp_path, "--only", "page")
     page = Page(tmp_path / "index.html").source
     assert "taken for" in page and "image/jpeg" not in page
+
+
+def test_a_census_is_shown_and_its_frames_only_when_asked(tmp_path):
+    make_run(tmp_path / "r", "lrcn", finished=False)
+    (tmp_path / "census").mkdir()
+    for number in (3, 4, 5):
+        (tmp_path / f"census/figure{number}.png").write_bytes(b"figure %d" % number)
+    for frames in (False, True):
+        write_report(tmp_path, frames=frames)
+        page = Page(tmp_path / "report/index.html").source
+        assert [base64.b64encode(b"figure %d" % number).decode() in page for number in (3, 4, 5)] == [
+            frames,
+            True,
+            True,
+        ]
+
+
+def test_table_3_needs_no_run(tmp_path):
+    assert "Kinetics-400" in report(tmp_path, "--only", "table3").stdout
 
 
 @pytest.mark.parametrize("edited", [False, True])
