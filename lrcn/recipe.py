@@ -1,12 +1,8 @@
-"""LRCN's recipes and views. "Donahue" is the Caffe code of Donahue et al."""
+"""LRCN's recipes. "Donahue" is the Caffe code of Donahue et al."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import numpy as np
-
-from stair_core.cache.source import Source
-from stair_core.loading.views import CENTRE_CROP, View, even_starts, random_view, strided_starts
 from stair_core.models.recipe import RgbRecipe
 from stair_core.settings import within
 
@@ -36,17 +32,6 @@ class LrcnRecipe(RgbRecipe):
         from lrcn.weights import load
 
         return load(name_or_path)
-
-    def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        return random_view(source.count("frames"), self.frames, rng, self.flip)
-
-    def validation_views(self, source: Source) -> list[View]:
-        return [View(start, CENTRE_CROP) for start in even_starts(source.count("frames"), self.frames, 1)]
-
-    def test_views(self, source: Source) -> list[View]:
-        """Clips that overlap by half, as Donahue's do; the paper gives no protocol."""
-        starts = strided_starts(source.count("frames"), self.frames, stride=max(1, self.frames // 2))
-        return [View(start, CENTRE_CROP) for start in starts]
 
 
 # fmt: off

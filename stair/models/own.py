@@ -7,11 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from stair_core.cache.source import Source
 from stair_core.errors import UsageError
-from stair_core.loading.views import CENTRE_CROP, View, even_starts, random_view, strided_starts
 from stair_core.models.recipe import Recipe, RgbRecipe
 from stair_core.settings import within
 
@@ -27,17 +23,6 @@ class ClipRecipe(RgbRecipe):
     weight_decay: float = within(0, 1, default=5e-4)
     frames: int = within(1, 1024, default=16)
     size: int = within(16, 1024, default=112)
-
-    def train_view(self, source: Source, rng: np.random.Generator) -> View:
-        return random_view(source.count("frames"), self.frames, rng, self.flip)
-
-    def validation_views(self, source: Source) -> list[View]:
-        return [View(start, CENTRE_CROP) for start in even_starts(source.count("frames"), self.frames, 1)]
-
-    def test_views(self, source: Source) -> list[View]:
-        """Clips that overlap by half."""
-        starts = strided_starts(source.count("frames"), self.frames, stride=max(1, self.frames // 2))
-        return [View(start, CENTRE_CROP) for start in starts]
 
 
 def import_recipe(text: str) -> Recipe:

@@ -11,7 +11,7 @@ import numpy as np
 
 from stair_core.cache.source import Source
 from stair_core.errors import UsageError
-from stair_core.loading.views import Input, RgbClip, Triple, View
+from stair_core.loading.views import CENTRE_CROP, Input, RgbClip, Triple, View, even_starts, random_view, strided_starts
 from stair_core.settings import changed, parse, within
 from stair_core.streams import FrameSpec
 
@@ -139,6 +139,8 @@ class Recipe(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class RgbRecipe(Recipe):
+    """For a network on RGB clips, by default on crops of frames that have been squeezed into a square."""
+
     # Of RGB in 0..255. The defaults are ImageNet's; pretrained weights bring their own.
     mean: Triple = within(-255, 255, default=(123.675, 116.28, 103.53))
     std: Triple = within(1e-3, 1e3, default=(58.395, 57.12, 57.375))
@@ -146,3 +148,14 @@ class RgbRecipe(Recipe):
     @property
     def input(self) -> Input:
         return RgbClip(self.frame_spec, self.frames, self.frame_step, self.mean, self.std)
+
+    def train_view(self, source: Source, rng: np.random.Generator) -> View:
+        return random_view(source.count("frames"), self.frames, rng, self.flip)
+
+    def validation_views(self, source: Source) -> list[View]:
+        return [View(start, CENTRE_CROP) for start in even_starts(source.count("frames"), self.frames, 1)]
+
+    def test_views(self, source: Source) -> list[View]:
+        """Clips that overlap by half, as those of Donahue's LRCN do; the paper gives no protocol for it."""
+        starts = strided_starts(source.count("frames"), self.frames, stride=max(1, self.frames // 2))
+        return [View(start, CENTRE_CROP) for start in starts]
