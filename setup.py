@@ -135,7 +135,7 @@ setup(
         "notebooks": ["ipykernel", "notebook"],
         "dev": [
             "build",
-            "coverage",
+            "coverage>=7.10",
             "hypothesis",
             "import-linter",
             "ipykernel",

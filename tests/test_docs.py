@@ -30,8 +30,9 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 NOT_RUN = {
     r"^stair .*--gpus \d": "needs GPUs",
     r"^stair watch .*(rtsp://| 0\b)": "needs a camera",
-    r"^stair (\w+ zero-shot|dataset cut) ": "downloads models; their own tests run them",
+    r"^stair (\w+ zero-shot|dataset cut|census) ": "downloads models; their own tests run them",
     r"^stair dataset annotate": "serves until it is stopped; test_browser.py runs it",
+    r"tests/simulated_gpu/": "runs the GPU tests",
     r"^srun ": "needs Slurm",
     r"^pip install ": "installs",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",

@@ -152,6 +152,16 @@ def test_it_runs_on_a_gpu(data, weights, tmp_path):
     np.testing.assert_allclose(on_cpu.probabilities, stored.probabilities[0], atol=0.03)
 
 
+@pytest.mark.gpu
+def test_siglip_is_fitted_on_a_gpu(downloads, tmp_path):
+    data = make_dataset(tmp_path / "data", train=2, val=1)
+    settings = ["short_side=32", "min_steps=0", "epochs=1", "size=16", "appearance.views=1", "motion.width=8"]
+    stair("finetune", data, "--out", tmp_path / "run", "--gpus=0", "--workers=0", *(f"--set={s}" for s in settings))
+    stored = Run(tmp_path / "run").scores()
+    on_cpu = library.load(tmp_path / "run").predict(data / stored.ids[0])
+    np.testing.assert_allclose(on_cpu.probabilities, stored.probabilities[0], atol=0.03)
+
+
 def test_it_splits_plain_folders_and_starts_from_an_earlier_run(finished, data, tmp_path):
     result = stair(*finetuning(data / "train", tmp_path, finished[0], epochs=1, **{"motion.lr": 1e-9}))
     assert result.err.count(DataChoice(data / "train").open("finetune").note) == 1
