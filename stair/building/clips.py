@@ -72,10 +72,11 @@ def add_clip(project: Project, source: SourceVideo | None, clip: Clip) -> int:
     file = clip.file.relative_to(project.root).as_posix()
     features = None if clip.features is None else clip.features.astype(FEATURE_TYPE).tobytes()
     with project.transaction() as db:
-        (number,) = db.execute(
-            "INSERT INTO clips (file, source, start, end, copy_of) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        number = db.execute(
+            "INSERT INTO clips (file, source, start, end, copy_of) VALUES (?, ?, ?, ?, ?)",
             (file, source and source.id, clip.start, clip.end, clip.copy_of),
-        ).fetchone()
+        ).lastrowid
+        assert number
         db.execute("INSERT INTO appearances VALUES (?, ?, ?)", (number, clip.hashes, features))
     return number
 

@@ -15,7 +15,7 @@ STATES = {
     "rejected": "rejected",
     "none": "not applicable",
 }
-_STATE = "iif(state = 'new', 'open', state)"  # a new clip only lacks its place in the queue
+_STATE = "replace(clips.state, 'new', 'open')"  # a new clip only lacks its place in the queue
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ def progress(db: Connection) -> Progress:
     for state, label, count in db.execute(f"SELECT {_STATE}, label, count(*) FROM clips GROUP BY state, label"):
         states[state] += count
         by_label[label][state] += count
-    sources, unfinished = db.execute("SELECT count(*), count(*) FILTER (WHERE NOT finished) FROM sources").fetchone()
-    copies, disputed = db.execute("SELECT count(copy_of), count(*) FILTER (WHERE disputed) FROM clips").fetchone()
+    sources, unfinished = db.execute("SELECT count(*), count(nullif(finished, 1)) FROM sources").fetchone()
+    copies, disputed = db.execute("SELECT count(copy_of), count(nullif(disputed, 0)) FROM clips").fetchone()
     checks, confirming = db.execute("SELECT count(*), count(label) FROM votes WHERE kind = 'check'").fetchone()
     dropped = dict(map(tuple, db.execute("SELECT reason, sum(end - start) FROM dropped GROUP BY reason")))
     classes = [(name, by_label[number]) for number, name in class_names(db).items()]
@@ -86,13 +86,13 @@ PIECE_COLUMNS = ("source", "start", "end", "dropped", "clip", "state", "label", 
 def pieces(db: Connection) -> Iterator[tuple[str, ...]]:
     """Every clip and dropped stretch in the order of time, as PIECE_COLUMNS. Filmed clips have no source."""
     query = f"""
-        SELECT clips.source, path, clips.start, clips.end, '', clips.file, {_STATE.replace("state", "clips.state")},
+        SELECT clips.source, path, clips.start, clips.end, '', clips.file, {_STATE},
                name, original.file
         FROM clips LEFT JOIN sources ON sources.id = clips.source LEFT JOIN classes ON classes.id = clips.label
                    LEFT JOIN clips AS original ON original.id = clips.copy_of
         UNION ALL
         SELECT source, path, start, end, reason, '', '', '', '' FROM dropped JOIN sources ON sources.id = source
-        ORDER BY 1 NULLS LAST, 3"""
+        ORDER BY 1, 3"""
     for _, path, start, end, reason, file, state, name, original in db.execute(query):
         source = str(source_path(path)) if path else ""
         yield source, f"{start:.3f}", f"{end:.3f}", reason, file, STATES.get(state, ""), name or "", original or ""

@@ -1,4 +1,7 @@
-"""A project: a folder of clips, and one SQLite database with everything that is known about them."""
+"""A project: a folder of clips, and one SQLite database with everything that is known about them.
+
+Queries keep to what SQLite 3.26 has, which long-lived Linux releases ship: no RETURNING, FILTER or iif.
+"""
 
 import sqlite3
 import threading
@@ -29,7 +32,8 @@ class Project:
             root.mkdir(parents=True, exist_ok=True)
             path.touch(mode=0o600)  # it holds everyone's secret link
         self._lock = threading.RLock()
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        with self._naming_faults():
+            self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
         try:
             self._prepare(path)
@@ -38,26 +42,35 @@ class Project:
             raise
 
     def _prepare(self, path: Path) -> None:
-        try:
-            with self.transaction() as db:
-                if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
-                    for statement in SCHEMA.read_text(encoding="utf-8").split(";\n"):
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT}")
-                application, version = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-        except sqlite3.DatabaseError as error:
-            raise StairError(f"{path} cannot be opened: {error}. Check its permissions, or restore a copy.") from error
+        with self.transaction() as db:
+            if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for statement in SCHEMA.read_text(encoding="utf-8").split(";\n"):
+                    db.execute(statement)
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+            application, version = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
         if application != APPLICATION_ID:
             raise StairError(f"{path} is another program's database. Name a folder that `stair dataset cut` made.")
         if version > FORMAT:
             raise StairError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade stair-actions.")
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            self.rows(f"PRAGMA {pragma}")
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        """SQLite's words for a full disk or a damaged file name no file."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
+                raise
+            way_out = "Check its disk and its permissions, or restore a copy."
+            raise OSError(f"{self.root / DATABASE} cannot be used: {error}. {way_out}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """All or nothing, one at a time, and on disk once the block ends. One inside another is part of it."""
-        with self._lock:
+        with self._lock, self._naming_faults():
             if self._db.in_transaction:
                 yield self._db
                 return
@@ -68,13 +81,13 @@ class Project:
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """For long reads: the database as it is now, through a connection that keeps no writer waiting."""
-        with closing(sqlite3.connect(self.root / DATABASE, timeout=60)) as db:
+        with self._naming_faults(), closing(sqlite3.connect(self.root / DATABASE, timeout=60)) as db:
             db.row_factory = sqlite3.Row
             db.executescript("PRAGMA query_only = ON; BEGIN")
             yield db
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with self._lock:
+        with self._lock, self._naming_faults():
             return self._db.execute(query, values).fetchall()
 
     def close(self) -> None:

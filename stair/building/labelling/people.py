@@ -22,8 +22,8 @@ def owner_secret(db: Connection) -> str:
 
 def invite(db: Connection, name: str) -> int:
     owner_secret(db)
-    query = "INSERT INTO people (name, secret, seen) VALUES (?, ?, ?) RETURNING id"
-    return db.execute(query, (name, new_secret(), time.time())).fetchone()[0]
+    db.execute("INSERT INTO people (name, secret, seen) VALUES (?, ?, ?)", (name, new_secret(), time.time()))
+    return db.execute("SELECT last_insert_rowid()").fetchone()[0]
 
 
 def remove(db: Connection, person: int) -> None:

@@ -16,12 +16,13 @@ def answer(db: Connection, person: int, task: int, label: int | None) -> None:
     """`label` is one of those offered, or None. To confirm a label in a check is to choose it."""
     if db.execute("SELECT 1 FROM votes WHERE task = ? AND person = ? AND label IS ?", (task, person, label)).fetchone():
         return  # sent again, because the reply was lost
-    row = db.execute("DELETE FROM tasks WHERE id = ? AND person = ? RETURNING *", (task, person)).fetchone()
+    row = db.execute("SELECT * FROM tasks WHERE id = ? AND person = ?", (task, person)).fetchone()
     if not row:
         raise StairError("That answer was not counted, because the clip has gone to someone else or been decided.")
     offered = json.loads(row["offered"])
     if label not in (None, *offered):
         raise StairError("That label was not among those offered.")
+    db.execute("DELETE FROM tasks WHERE id = ?", (task,))
     add_vote(db, row["clip"], person, row["kind"], label, offered, task)
 
 

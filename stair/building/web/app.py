@@ -79,10 +79,9 @@ def make_app(opened: Project) -> Flask:
     def outdated(error: sqlite3.IntegrityError) -> Response:
         return _message("That clip, class or person is not in the project. Reload the page.", 409)
 
-    @app.errorhandler(sqlite3.OperationalError)
     @app.errorhandler(OSError)
     def unavailable(error: Exception) -> Response:
-        app.logger.error("%s: %s", opened.root, error)
+        app.logger.error("%s", error)
         return _message("The server cannot store this now. Its disk may be full.", 503)
 
     return app

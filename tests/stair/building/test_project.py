@@ -69,4 +69,4 @@ def test_a_folder_that_is_no_project_is_named(tmp_path):
     assert "is not a project" in stair("dataset", "status", tmp_path, status=1).err
     assert "holds other files" in stair("dataset", "annotate", tmp_path, "--classes=a,b", status=1).err
     (tmp_path / "project.db").write_text("not a database, but long enough to have its header read")
-    assert "project.db cannot be opened" in stair("dataset", "status", tmp_path, status=1).err
+    assert "project.db cannot be used" in stair("dataset", "status", tmp_path, status=1).err

@@ -109,6 +109,15 @@ def test_a_worker_can_answer_and_fetch_only_their_own_tasks(site):
     assert check == {"id": check["id"], "clip": task["clip"], "offered": task["offered"][:1]}
 
 
+def test_a_vote_that_a_full_disk_refuses_is_not_acknowledged_and_can_be_sent_again(site):
+    task = site.first.post("label/tasks").json[0]
+    site.project.rows("PRAGMA query_only = ON")  # writes now fail as on a full disk
+    assert site.first.post("label/answer", {"task": task["id"]}).status_code == 503
+    site.project.rows("PRAGMA query_only = OFF")
+    assert site.first.post("label/answer", {"task": task["id"]}).status_code == 200
+    assert len(site.project.rows("SELECT * FROM votes")) == 1
+
+
 def test_no_file_outside_the_project_is_served(site, tmp_path):
     (tmp_path / "private").write_text("private")
     files = clip_files(site.project)
