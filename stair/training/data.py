@@ -50,6 +50,8 @@ class DataChoice:
         identify, images = cache.index.content if cache else content_id, reads_images(kind)
         dataset = earlier and self._as_first_split(earlier, images, identify)
         dataset = dataset or self._as_named(images, identify, whole)
+        if self.flow_dir and dataset.name == "folders" and dataset.root in self.flow_dir.resolve().parents:
+            raise UsageError(f"{self.flow_dir} lies among the class folders, and would count as a class. Move it out.")
         if cache:
             dataset.refuse_inside(cache.root)
         return replace(dataset, flow_dir=self.flow_dir, flow_bound=self.flow_bound, generated=is_generated(self.root))

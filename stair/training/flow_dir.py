@@ -3,9 +3,8 @@
 import functools
 from collections.abc import Sequence
 
-from flow.files.foreign import FlowDir
-
 from flow import codec
+from flow.files.foreign import FlowDir
 from flow.spec import FlowSpec
 from stair.models.streams import SteadyFlow, camera_motion
 from stair_core.cache.source import Source

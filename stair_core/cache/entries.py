@@ -1,15 +1,18 @@
 """One entry of the cache: its name, how it is made, and how it is read."""
 
 import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from stair_core.cache.source import Source
-from stair_core.pack import DamagedPackError, Pack, pack_writer
+from stair_core.pack import DamagedPackError, Pack, PackError, pack_writer
 from stair_core.streams import MAX_SIDE, Crop, FrameSpec, Pixels, Size, Span, Stream, stream_fields
 
 T = TypeVar("T")
@@ -40,6 +43,24 @@ def name_by_path(path: str) -> str:
 
 def path_digest(path: str) -> str:
     return hashlib.blake2b(os.fsencode(path), digest_size=16).hexdigest()
+
+
+def still_holds(old: Path, video: VideoFile, stream: Stream) -> bool:
+    """Whether the pack that `name_by_path` names is of this video, as it is read today."""
+    from stair_core.video import read_frames, reads_as_before
+
+    path = Path(video.path)
+    if not reads_as_before(path, stream.frames):
+        return False
+    with suppress(PackError, ValueError, IndexError, FileNotFoundError):
+        if path.stat().st_ctime_ns <= old.stat().st_mtime_ns:
+            return True
+        # The file was copied or linked since, or else replaced by one of the same size and date.
+        with Pack(old) as pack, closing(read_frames(path, stream.frames)) as frames:
+            first, *_ = stream.encode(itertools.islice(frames, 2))
+            then, now = stream.decode(pack[0]), stream.decode(first)
+        return then.shape == now.shape and np.abs(then.astype(np.int16) - now).mean() < 1  # a GPU rounds flow otherwise
+    return False
 
 
 def write_entries(video: VideoFile, missing: dict[Stream, Path], gpu: int | None) -> None:

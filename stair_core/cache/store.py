@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from stair_core.cache.entries import PackSource, VideoFile, name_by_path, path_digest, write_entries
+from stair_core.cache.entries import PackSource, VideoFile, name_by_path, path_digest, still_holds, write_entries
 from stair_core.cache.index import Index
 from stair_core.cache.source import Source
 from stair_core.console import say
@@ -61,7 +61,8 @@ class Cache:
         self._opened.clear()
         waiting, failures = self._pending(videos, streams)
         if not self.read_only:
-            self.index.save()
+            with suppress(PermissionError):  # in a shared cache, a shard may be another user's
+                self.index.save()
         announce_failures(failures.values())
         if waiting:
             from stair_core.parallel.pool import run_jobs
@@ -145,10 +146,8 @@ class Cache:
 
     def _adopted(self, video: VideoFile, stream: Stream) -> bool:
         """Whether the entry is there, once a pack that version 0.1.0 made of the video has been renamed to it."""
-        from stair_core.video import reads_as_before
-
         entry, old = self.entry(video, stream), self._by_path(video, stream)
-        if not entry.exists() and old and old.exists() and reads_as_before(Path(video.path), stream.frames):
+        if not entry.exists() and old and old.exists() and still_holds(old, video, stream):
             if self.read_only:
                 return True
             entry.parent.mkdir(exist_ok=True)

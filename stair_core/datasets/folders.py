@@ -47,7 +47,11 @@ def read_folders(root: Path, suffixes: tuple[str, ...], group: Grouper, exact_na
         return tuple(videos)
 
     train, val = read(train_folder), read(val_folder) if val_folder else ()
-    return Dataset("folders", "custom", 1, root, None, classes, train, val, _count(passed_over))
+    notes = [_count(passed_over)]
+    frames = [video.id for video in train + val if not video.id.lower().endswith(suffixes)]
+    if 0 < len(frames) < len(train + val):  # among files, they may be mere thumbnails
+        notes.append(f"{len(frames):,} of the videos are folders of frames, such as {frames[0]}.")
+    return Dataset("folders", "custom", 1, root, None, classes, train, val, " ".join(filter(None, notes)))
 
 
 def _count(passed_over: Counter[str]) -> str:

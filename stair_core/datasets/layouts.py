@@ -80,6 +80,8 @@ def open_dataset(
     group = Grouper(group_pattern)
     if any(files := own if any(own) else find_lists(lists or root)):
         dataset = read_own_lists(root, *files, group, whole)
+        if not any(own):
+            dataset = replace(dataset, note=f"Found and used {' and '.join(str(file) for file in files if file)}.")
     elif lists:
         expected = "videolist_train.txt (STAIR Actions), trainlist01.txt (UCF101), CLASS_test_split1.txt (HMDB51)"
         raise UsageError(f"--lists {lists} holds no split list. Expected {expected} or train.txt.")

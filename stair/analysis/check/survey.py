@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from flow.files.foreign import FlowDir
-
 from stair_core.console import progress_bar
 from stair_core.datasets import Dataset, Video, locate
 from stair_core.datasets.foreign_flow import flow_faults

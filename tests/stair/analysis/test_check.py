@@ -89,6 +89,22 @@ def test_sound_dataset_is_checked_and_prepared_and_not_written_to(stair, sound, 
     assert sorted(sound.rglob("*")) == before
 
 
+def test_each_task_of_srun_prepares_its_share(stair, sound, tmp_path, monkeypatch):
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    for rank, (own, total) in enumerate([(3, 3), (2, 5)]):
+        monkeypatch.setenv("SLURM_PROCID", str(rank))
+        status, _, err = stair("prepare", sound, "--cache", cache, "--gpus", "none")
+        assert status == 0 and f"takes {own} of 5 videos" in err
+        assert len({path.name for path in cache.rglob("*.pack")}) == total
+
+
+def test_prepare_with_ranks_works_in_other_processes(stair, sound, tmp_path, monkeypatch):
+    monkeypatch.setattr("stair_core.cache.store.write_entries", lambda *_: pytest.fail("decoded in this process"))
+    assert stair("prepare", sound, "--cache", tmp_path / "cache", "--ranks", 2)[0] == 0
+    assert len({path.name for path in (tmp_path / "cache").rglob("*.pack")}) == 5
+
+
 @pytest.mark.parametrize("name", ["lrcn", "spatial", "temporal", "resnet3d"])
 def test_prepare_makes_what_the_papers_recipes_read(name, sound):
     official = replace(open_dataset(sound), version="v1.0")

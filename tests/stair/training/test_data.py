@@ -198,6 +198,7 @@ def test_another_tools_flow_is_read_and_recorded(tmp_path):
     assert "it has --flow-dir" in stair(*training("temporal-small", data, run), status=1).err
     flat = "--flow-dir", write_flow(data, tmp_path / "flat", whole_path=False)
     assert "would get the same flow" in stair("check", data, *flat, status=1).err
+    assert "would count as a class" in stair("check", data, "--flow-dir", data / "train/up", status=2).err
 
 
 def test_another_tools_flow_loses_the_cameras_motion_for_finetuning(tmp_path):

@@ -17,7 +17,7 @@ import pytest
 
 from flow.spec import FlowSpec
 from stair_core import video as video_module
-from stair_core.cache.entries import VideoFile
+from stair_core.cache.entries import VideoFile, name_by_path
 from stair_core.cache.store import Cache
 from stair_core.errors import StairError, UsageError
 from stair_core.pack import write_pack
@@ -299,6 +299,23 @@ def test_first_versions_entry_of_a_video_that_is_now_read_differently_is_not_use
     store_as_first_version(cache, clip)
     cache.fill([clip], [FRAMES], ONE_WORKER)
     assert shown(cache, clip) == [0, 1, *[2] * 70, 3, 4, 5]
+
+
+@pytest.mark.parametrize("stream", [FRAMES, FLOW], ids=["frames", "flow"])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_first_versions_entry_of_a_file_that_was_written_again(tmp_path, cache, stream, replaced):
+    def write(shift):
+        texture = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+        path = encode(tmp_path / "a.avi", [np.roll(texture, shift * n, 1) for n in (1, 2, 3)], codec="rawvideo")
+        os.utime(path, (0, 0))
+        return path
+
+    cache.fill([clip := write(2)], [stream], ONE_WORKER)
+    old = cache.root / stream_key(stream) / name_by_path(str(clip))
+    old.parent.mkdir(exist_ok=True)
+    os.utime(cache.entry(clip, stream).rename(old), (0, 0))
+    cache.fill([write(-2 if replaced else 2)], [stream], ONE_WORKER)
+    assert cache.entry(clip, stream).exists() and old.exists() == replaced
 
 
 @pytest.mark.parametrize("read_only", [False, True])

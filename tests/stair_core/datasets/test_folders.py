@@ -153,7 +153,7 @@ def test_frame_folders_and_gifs_are_videos_and_the_rest_is_counted(tmp_path):
     dataset = open_dataset(tmp_path)
     assert ids(dataset.videos) == ["train/a/take.1", "train/a/take.2", "train/b/1.gif", "val/a/x.h264"]
     assert len({video.group for video in dataset.videos}) == 4
-    assert dataset.note == "Other files were passed over: 2 .jpg, 1 .raw."
+    assert dataset.note.startswith("Other files were passed over: 2 .jpg, 1 .raw. 2 of the videos are folders")
 
 
 def test_looping_links_lose_nothing_else(tmp_path):
