@@ -125,7 +125,7 @@ class Camera:
                 position = packet.pos or position
                 try:
                     yield from packet.decode()
-                except av.InvalidDataError:  # a glitch, or a start between key frames
+                except av.FFmpegError:  # a glitch, or a start between key frames
                     continue
         except (av.FFmpegError, OSError) as error:
             raise _failure("broke off", error) from None
