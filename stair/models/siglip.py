@@ -5,6 +5,7 @@ The two towers load apart, from Google's `siglip-base-patch16-224` (Apache-2.0).
 
 import string
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -177,12 +178,11 @@ def _their_layer(ours: str) -> str:
 
 def _as_our_layers(tensors: dict[str, Any]) -> dict[str, Any]:
     """Their patch convolution as a linear layer, and their pooling's packed projections apart."""
-    if "head.probe" not in tensors:
-        return tensors  # another network's, which the caller reports
     patches = "embeddings.patch_embedding.weight"
-    tensors[patches] = tensors[patches].transpose(0, 2, 3, 1).reshape(len(tensors[patches]), -1)
-    tensors["head.probe.weight"] = tensors.pop("head.probe")[0]
-    for leaf in ("weight", "bias"):
-        parts = np.split(tensors.pop(f"head.attention.in_proj_{leaf}"), 3)
-        tensors |= {f"head.attention.{name}_proj.{leaf}": part for name, part in zip("qkv", parts, strict=True)}
+    with suppress(KeyError, ValueError):  # another network's file, which loading reports
+        tensors[patches] = tensors[patches].transpose(0, 2, 3, 1).reshape(WIDTH, -1)
+        tensors["head.probe.weight"] = tensors.pop("head.probe")[0]
+        for leaf in ("weight", "bias"):
+            parts = np.split(tensors.pop(f"head.attention.in_proj_{leaf}"), 3)
+            tensors |= {f"head.attention.{name}_proj.{leaf}": part for name, part in zip("qkv", parts, strict=True)}
     return tensors

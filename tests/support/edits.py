@@ -2,6 +2,7 @@
 
 import itertools
 
+import cv2
 import numpy as np
 
 from stair_core.streams import FrameSpec
@@ -51,3 +52,18 @@ def random_edit(paths, rng, truth, short_side=None):
     counts = [0, *(count for _, count in joints), 0]
     seconds = [rng.uniform(5, 8) + (a + b) / FPS for a, b in itertools.pairwise(counts)]
     return edit((shot_of(*pair, short_side) for pair in zip(paths, seconds, strict=True)), joints, truth), joints
+
+
+def scene(seed, seconds, people=lambda time: True, speed=1.0, size=(96, 128)):
+    """A shot of a random room from a fixed camera, in which a magenta square wanders while `people(time)` holds."""
+    rng, (height, width) = np.random.default_rng(seed), size
+    coarse, fine = (cv2.resize(rng.random((n, n)), (width, height), interpolation=cv2.INTER_CUBIC) for n in (4, 16))
+    room = np.clip(30 + 110 * coarse + 80 * fine, 0, 255).astype(np.uint8)[..., None].repeat(3, axis=2)
+    paces, phases = speed * rng.uniform(0.7, 2.5, (2, 2)), rng.uniform(0, 6, (2, 2))
+    frames = []
+    for time in np.arange(round(seconds * FPS)) / FPS:
+        frames.append(room.copy())
+        top, left = ((0.4 + 0.17 * np.sin(paces * time + phases).sum(axis=1)) * size).astype(int)
+        if people(time):
+            frames[-1][top : top + height // 5, left : left + height // 5] = 255, 0, 255
+    return frames

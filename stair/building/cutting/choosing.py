@@ -40,33 +40,40 @@ class _Shot:
         self.judge, self.rate = judge, rate
         self.reason: str | None = None  # why the last piece was dropped
         self._goes_on = False  # whether somebody was seen at the end of the last piece
+        self._has_moved = False
         self._last_look: tuple[Pixels, bool] | None = None
 
     def next_piece(self, start: float, pictures: list[Picture]) -> Kept | Dropped:
         """`pictures` are those of the next 3 to 5 seconds."""
         seconds = np.array_split(np.arange(len(pictures)), min(round(len(pictures) / self.rate), len(pictures)))
         samples = [as_rgb(pictures[second[len(second) // 2]]) for second in seconds]
-        with_people = self._seconds_with_people(lambda i: self._sees_person(samples[i]), len(samples))
-        self._goes_on = with_people == len(samples)
+        seen = functools.cache(lambda second: self._sees_person(samples[second]))
+        with_people = self._seconds_with_people(seen, len(samples))
+        self._goes_on = with_people == len(samples) and seen(with_people - 1)
         count = int(seconds[max(with_people, 1) - 1][-1]) + 1
         if not with_people:
-            self.reason = self.reason or self.judge.reason(self.judge.features(samples[:1])) or NO_PEOPLE
+            self.reason = self.reason or self._describe(samples)[1] or NO_PEOPLE
             return Dropped(start, start + count / self.rate, self.reason)
-        count = min(max(count, round(3 * self.rate)), len(pictures))
-        end, samples = start + count / self.rate, samples[:with_people]
-        features = self.judge.features([samples[len(samples) // 2]])
-        if self.judge.reason(features):  # one frame may mislead
-            features = self.judge.features([samples[0], samples[-1]])
-        self.reason = self.judge.reason(features) or (SLIDES if is_photograph(samples) else None)
+        end = start + (count := min(max(count, round(3 * self.rate)), len(pictures))) / self.rate
+        features, self.reason = self._describe(samples[:with_people])
+        # A slide is a photograph from its start. Somebody who has moved in this shot is only keeping still.
+        self._has_moved = self._has_moved or not is_photograph(samples)
+        self.reason = self.reason or (None if self._has_moved else SLIDES)
         return Dropped(start, end, self.reason) if self.reason else Kept(start, end, pictures[:count], features)
 
-    def _seconds_with_people(self, look: Callable[[int], bool], count: int) -> int:
+    def _describe(self, samples: list[Pixels]) -> tuple[np.ndarray, str | None]:
+        """SigLIP's features, and its reason to drop. One frame may mislead, so two others must bear a reason out."""
+        features = self.judge.features([samples[len(samples) // 2]])
+        if self.judge.reason(features):
+            features = self.judge.features([samples[0], samples[-1]])
+        return features, self.judge.reason(features)
+
+    def _seconds_with_people(self, seen: Callable[[int], bool], count: int) -> int:
         """How many of the next `count` seconds make a clip; 0 if none begins here.
 
         DETR misses a person in a few frames of a hundred, and sees one in as few empty ones. So one second decides
         nothing: a clip needs people in two, and ends where two in a row have none.
         """
-        seen = functools.cache(look)
         can_wait = count == LONGEST  # in a shorter rest, a later start would leave too little
         if not (self._goes_on or seen(0)) and can_wait:
             return 0

@@ -44,8 +44,11 @@ PROMPTS = {
 }
 SURE = 0.8  # SigLIP's probability for a reason to drop
 PERSON = 0.7  # DETR's score
-SAME = 0.3  # of a picture's contrast: if no spot has changed by more, it is the same picture
+# The largest change of any spot, in units of the picture's contrast. Compression makes that of a photograph up to
+# STILL, or PANNED if it is also panned or zoomed. Films of people began at 0.5.
+STILL, PANNED = 0.15, 0.35
 SMALL = (128, 96)
+CORNERS = np.array([(x, y, 1) for x in (0, SMALL[0]) for y in (0, SMALL[1])]).T
 
 
 @dataclass(frozen=True)
@@ -99,12 +102,11 @@ def _small(picture: Pixels) -> np.ndarray:
 
 
 def _change(a: np.ndarray, b: np.ndarray) -> float:
-    """The largest, in units of a's contrast."""
     return float(np.abs(a - b).max() / (a.std() + 4))
 
 
 def is_same(a: Pixels, b: Pixels) -> bool:
-    return _change(_small(a), _small(b)) < SAME
+    return _change(_small(a), _small(b)) < STILL
 
 
 def is_photograph(pictures: Sequence[Pixels]) -> bool:
@@ -112,14 +114,17 @@ def is_photograph(pictures: Sequence[Pixels]) -> bool:
     first, *others = map(_small, pictures)
     warp = np.eye(2, 3, dtype=np.float32)
     for other in others:
-        if _change(first, other) < SAME:
+        if _change(first, other) < STILL:
             continue
         try:
             _, warp = cv2.findTransformECC(first, other, warp, cv2.MOTION_AFFINE, (3, 30, 1e-5))  # type: ignore[assignment]
         except cv2.error:  # no motion of the whole picture comes near
             return False
+        if np.abs((warp - np.eye(2, 3)) @ CORNERS).max() < 0.5:  # pixels: something moves in a picture that does not
+            return False
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        back = cv2.warpAffine(other[3:-3, 3:-3], warp - [[0, 0, 3], [0, 0, 3]], SMALL, flags=flags, borderValue=np.nan)
-        if _change(first[3:-3, 3:-3], np.where(np.isnan(back), first, back)[3:-3, 3:-3]) >= SAME:
+        inside = np.s_[3:-3, 3:-3]  # where the blur has not met the edge
+        back = cv2.warpAffine(other[inside], warp - [[0, 0, 3], [0, 0, 3]], SMALL, flags=flags, borderValue=np.nan)
+        if _change(first[inside], np.where(np.isnan(back), first, back)[inside]) >= PANNED:
             return False
     return True

@@ -1,0 +1,61 @@
+"""DETR and SigLIP on the CPU, beside `transformers` on PyTorch, in float32 and on the same number of threads.
+
+The inputs are prepared beforehand. Each figure is the best of three, and PyTorch gets the better of its two layouts.
+"""
+
+import argparse
+import time
+
+import chainer
+import numpy as np
+import torch
+
+from stair.models import detr, siglip
+from stair_core import nn
+from stair_core.parallel.devices import cpu_count
+from tests.support import references
+
+
+def best(model, x, clock) -> float:
+    times = []
+    for _ in range(4):
+        start = clock()
+        model(x)
+        times.append(clock() - start)
+    return 1000 * min(times[1:]) / len(x)
+
+
+def compare(name: str, ours, theirs, inputs, clock) -> None:
+    for x in inputs:
+        if x.ndim == 4:
+            layouts = (torch.channels_last, torch.contiguous_format)
+            tensor = references.channels_first(x)
+            peer = min(best(theirs.to(memory_format=f), tensor.contiguous(memory_format=f), clock) for f in layouts)
+        else:
+            peer = best(theirs, torch.from_numpy(x), clock)
+        own = best(ours, x, clock)
+        print(f"| {name}, {len(x)} at once | {own:.0f} | {peer:.0f} | {peer / own:.2f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=cpu_count())
+    threads = parser.parse_args().threads
+    nn.set_threads(threads)
+    torch.set_num_threads(threads)
+    clock, rng = time.process_time if threads == 1 else time.perf_counter, np.random.default_rng(0)
+
+    def pictures(height, width):
+        return [rng.standard_normal((count, height, width, 3), np.float32) for count in (1, 4)]
+
+    print("| Milliseconds for each | Ours | PyTorch | Ratio |\n|---|--:|--:|--:|")
+    with torch.inference_mode(), chainer.no_backprop_mode():
+        compare("DETR, 455x256", detr.DETR.pretrained(), references.detr_model(), pictures(256, 455), clock)
+        tower = siglip.ImageTower.pretrained
+        compare("SigLIP, 224x224", tower(), references.siglip_tower("Vision"), pictures(224, 224), clock)
+        tokens = rng.integers(siglip.VOCABULARY, size=(8, siglip.TOKENS), dtype=np.int32)
+        compare("SigLIP, a text", siglip.TextTower.pretrained(), references.siglip_tower("Text"), [tokens], clock)
+
+
+if __name__ == "__main__":
+    main()
