@@ -19,6 +19,7 @@ from stair_core.allocator import keep_freed_memory
 from stair_core.cache.store import Cache
 from stair_core.console import say
 from stair_core.errors import StairError, exit_on_error
+from stair_core.models.recipe import Recipe
 from stair_core.parallel.devices import Resources
 from stair_core.parallel.launch import has_mpi
 from stair_core.parallel.signals import STOP_SIGNALS, on_stop_signal, start_process
@@ -36,9 +37,12 @@ class Lane(NamedTuple):
 def train_all(runs: Sequence[RunOptions], cache: Cache, world: World) -> None:
     """In the order given. Finished runs stay as they are, and the others resume."""
     for options in runs:  # a wrong setting shows now, and not when its run's turn comes
-        options.preset.changed(options.settings)
+        _recipe(options)
     if len(world.resources.gpus) > 1 and len(runs) > 1:
-        _fill_cache([options for options in runs if not options.run.finished], cache, world)
+        unfinished = [options for options in runs if not options.run.finished]
+        if unfinished and has_mpi():
+            world.check_gpus(*(_recipe(options) for options in unfinished))
+        _fill_cache(unfinished, cache, world)
         _side_by_side(runs, cache, world)
         return
     for number, options in enumerate(runs, 1):
@@ -46,11 +50,15 @@ def train_all(runs: Sequence[RunOptions], cache: Cache, world: World) -> None:
         train(options, cache, world)
 
 
+def _recipe(options: RunOptions) -> Recipe:
+    return options.preset.changed(options.settings)
+
+
 def _fill_cache(runs: Sequence[RunOptions], cache: Cache, world: World) -> None:
     """Once, with all the GPUs, so that the runs do not each make the same frames."""
     for data in dict.fromkeys(options.data for options in runs):
         own = [options for options in runs if options.data == data]
-        streams = dict.fromkeys(options.preset.changed(options.settings).input.stream for options in own)
+        streams = dict.fromkeys(_recipe(options).input.stream for options in own)
         dataset = data.open(own[0].preset.kind, cache)
         dataset.refuse_inside(*(options.run.folder for options in own))
         make_ready(dataset, own[0].preset.kind, list(streams), cache, world, fps=rate_of(dataset))
