@@ -90,7 +90,9 @@ def main() -> None:
         repeat(short, long)
         first.symlink_to(find_videos(arguments.data)[0].absolute())
         cut(first, 3)  # downloads and compiles
-        print("| `stair dataset cut` on | Seconds | Share of its length | CPU seconds | Peak MB |\n|---|--:|--:|--:|--:|")
+        print(
+            "| `stair dataset cut` on | Seconds | Share of its length | CPU seconds | Peak MB |\n|---|--:|--:|--:|--:|"
+        )
         print(cut(short, SECONDS), cut(long, REPEATS * SECONDS), sep="\n", flush=True)
         for path in (short, *arguments.videos):
             compare_search(path)

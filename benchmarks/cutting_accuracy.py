@@ -41,7 +41,9 @@ def main() -> None:
     for path, (start, end), own in zip(paths, shots, inside, strict=True):
         if not own:
             crossing = [(round(a - start, 2), round(b - end, 2)) for a, b in clips if a < end and b > start]
-            reasons = [f"{reason} {min(b, end) - max(a, start):.1f} s" for a, b, reason in dropped if a < end and b > start]
+            reasons = [
+                f"{reason} {min(b, end) - max(a, start):.1f} s" for a, b, reason in dropped if a < end and b > start
+            ]
             print(f"  {path.name}: {', '.join(reasons)}", *crossing)
 
 

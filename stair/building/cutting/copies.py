@@ -18,8 +18,8 @@ from stair_core.video import read_frames
 RATE = 6  # pictures a second
 FRAMES = FrameSpec(short_side=48, max_fps=RATE, min_fps=RATE, crop_bars=True)
 HASHES, SIDE = 8, 8
-NEAR = 12  # bits of 64
-CANDIDATES = 32
+NEAR = 16  # bits of 64
+CANDIDATES = 16
 OVERLAP = 2 * RATE  # pictures that two clips must share
 ALIKE = 0.85  # the correlation of their changes
 

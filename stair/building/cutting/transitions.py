@@ -40,12 +40,19 @@ def _inside_bars(thumbnails: Pixels) -> Pixels:
     return thumbnails[:, crop[0], crop[1]]
 
 
+def _in_usual_light(picture: Pixels) -> Pixels:
+    mean, deviation = (value.item() for value in cv2.meanStdDev(picture))
+    gain = 48 / (deviation + 1)
+    return cv2.addWeighted(picture, gain, picture, 0, 128 - gain * mean)  # type: ignore[return-value]
+
+
 def mismatch(a: Pixels, b: Pixels) -> float:
     """What motion and light do not explain of the difference: 0 for the same picture, and 0.7 for unrelated ones."""
     a, b = (cv2.resize(picture, (WIDTH, HEIGHT)) for picture in _inside_bars(np.stack([a, b])))
+    alike = [_in_usual_light(picture) for picture in (a, b)]
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(0)
-    targets = np.indices(a.shape, np.float32)[::-1].transpose(1, 2, 0) + search.calc(a, b, None)  # type: ignore[call-overload]
+    targets = np.indices(a.shape, np.float32)[::-1].transpose(1, 2, 0) + search.calc(*alike, None)  # type: ignore[call-overload]
     moved = cv2.remap(b, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     first, second = (detail / (np.abs(detail).mean() + 0.1) for detail in map(_detail, (a, moved)))
     return float(np.abs(first - second).mean() / 2)

@@ -103,7 +103,7 @@ def _cut(root: Path, weights: Weights, path: Path, gpu: int | None) -> None:
         nn.set_threads(cores_for_video())
         for piece in written(project, source, reel.rate, choose(find_shots(path, span), reel, judge, position)):
             position = piece.end
-            with project.transaction():  # or two copies that are cut at once could miss each other
+            with filelock.FileLock(root / ".copies.lock"):  # or two copies that are cut at once could miss each other
                 store(project, source, [originals.marked(piece) if isinstance(piece, Clip) else piece], position)
             report_progress(position / (info.seconds or math.inf))
             nn.set_threads(cores_for_video())  # the cores of videos that are finished

@@ -51,8 +51,12 @@ def test_a_cut_is_found_in_the_dark_and_between_bars():
     assert shots_in(dark) == shots_in(barred) == [(0, 2), (2, 4)]
 
 
-def test_a_flash_a_lamp_and_a_pan_are_no_cuts():
-    frames = [frame[:, i : i + 64] for i, frame in enumerate(scene(3, 6, size=(48, 256)))]
+def test_a_pan_is_no_cut():
+    assert shots_in([frame[:, i : i + 64] for i, frame in enumerate(scene(3, 6, size=(48, 256)))]) == [(0, 6)]
+
+
+def test_a_flash_and_a_lamp_are_no_cuts():
+    frames = small(3, 6)
     frames[40] = cv2.add(frames[40], np.full_like(frames[40], 60))
     frames[90:] = [frame // 2 for frame in frames[90:]]
     assert shots_in(frames) == [(0, 6)]

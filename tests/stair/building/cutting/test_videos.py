@@ -141,8 +141,8 @@ def test_refusals(tmp_path):
 def test_an_edited_copy_is_marked_and_other_clips_of_the_room_are_not(tmp_path):
     frames = scene(1, 20)
     video(tmp_path / "a.mp4", frames[: 10 * FPS])
-    grey = [np.where(frame[..., :1] == 255, frame, frame // 2 + 30) for frame in frames[33 : 33 + 5 * FPS]]
-    video(tmp_path / "b.mp4", [np.pad(cv2.resize(frame, (96, 72)), ((12, 12), (0, 0), (0, 0))) for frame in grey])
+    paler = [(0.8 * frame + 40).astype(np.uint8) for frame in frames[33 : 33 + 5 * FPS]]
+    video(tmp_path / "b.mp4", [np.pad(cv2.resize(frame, (96, 72)), ((12, 12), (0, 0), (0, 0))) for frame in paler])
     video(tmp_path / "c.mp4", frames[10 * FPS :])
     cut(tmp_path, out=tmp_path / "p")
     with Project(tmp_path / "p") as project:
