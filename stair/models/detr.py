@@ -138,7 +138,7 @@ def prepare(frames: Sequence[NDArray[np.uint8]] | NDArray[np.uint8], side: int, 
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
     pixels = np.stack([cv2.resize(frame, size, interpolation=method) for frame in frames])
     mean, std = (np.tile(np.array(IMAGENET[name], np.float32), (len(pixels), 1)) for name in ("mean", "std"))
-    return nn.normalize(*device.send([pixels, 1 / std, -mean / std]), np.float32)
+    return nn.normalize(device.send(pixels), device.send(1 / std), device.send(-mean / std), np.float32)
 
 
 @functools.lru_cache(maxsize=8)

@@ -168,7 +168,7 @@ class TextTower(chainer.Chain):
 
 def logits(images: Features, texts: Features) -> Features:
     """(images, texts): the log odds that a text is a picture's caption. A softmax over texts chooses among them."""
-    return SCALE * (images @ texts.T) + BIAS
+    return np.float32(SCALE) * (images @ texts.T) + np.float32(BIAS)
 
 
 def _their_layer(ours: str) -> str:

@@ -27,7 +27,7 @@ ALIKE = 0.85  # the correlation of their changes
 def signature(clip: Path) -> bytes:
     """Eight pHashes of 8 bytes, spread over the clip; then its brightness in 8 x 8 pixels, six times a second."""
     pictures = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in read_frames(clip, FRAMES)]
-    hashes = [cv2.img_hash.pHash(pictures[i * len(pictures) // HASHES]) for i in range(HASHES)]  # type: ignore[attr-defined]
+    hashes = [cv2.img_hash.pHash(pictures[i * len(pictures) // HASHES]) for i in range(HASHES)]
     small = np.stack([cv2.resize(np.float32(each), (SIDE, SIDE), interpolation=cv2.INTER_AREA) for each in pictures])  # type: ignore[call-overload]
     # Stretched, or the changes of a dark clip would be lost in rounding.
     small = (small - small.min()) * (255 / max(np.ptp(small), 1))

@@ -37,7 +37,7 @@ def thumbnail(frame: av.VideoFrame) -> Pixels:
     if not (form.is_planar and form.components[0].is_luma and form.components[0].bits == 8):
         return frame.reformat(WIDTH, HEIGHT, "gray", interpolation="AREA", threads=1).to_ndarray()  # type: ignore[return-value]
     plane = frame.planes[0]
-    luma = np.ndarray((frame.height, frame.width), np.uint8, plane, strides=(plane.line_size, 1))
+    luma = np.ndarray((frame.height, frame.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
     # Averaging all the pixels would take half as long as decoding them. Sixty-four for each are enough.
     sparse = cv2.resize(luma, (4 * WIDTH, 4 * HEIGHT), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(sparse, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)  # type: ignore[return-value]

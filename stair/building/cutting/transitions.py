@@ -3,6 +3,8 @@
 The thresholds were set on edits of UCF101 training clips and of ARID's, which are filmed in the dark.
 """
 
+import itertools
+
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,6 +22,7 @@ JUMP, JUMP_MISMATCH = 3.0, 0.1  # a cut within one scene: so many times the chan
 RATE = 10  # thumbnails a second in the search for blends
 REACHES = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # half the lengths that are tried, in those thumbnails
 ASTRAY, DIP, DETAIL_DIP = 0.4, 0.9, 0.8  # the most that `_between` gives for the middle of a dissolve
+STEP = 0.15  # of `mismatch`, over a quarter of a dissolve
 FADED = 0.05  # of a picture's energy
 NOISE = 0.1  # energy that means nothing
 MARGIN = 0.12  # seconds on each side of a blend
@@ -53,7 +56,7 @@ def mismatch(a: Pixels, b: Pixels) -> float:
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(0)
     targets = np.indices(a.shape, np.float32)[::-1].transpose(1, 2, 0) + search.calc(*alike, None)  # type: ignore[call-overload]
-    moved = cv2.remap(b, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    moved = cv2.remap(b, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     first, second = (detail / (np.abs(detail).mean() + 0.1) for detail in map(_detail, (a, moved)))
     return float(np.abs(first - second).mean() / 2)
 
@@ -102,13 +105,19 @@ def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
         faded = (dimmer < FADED * brighter) & (abs(np.sqrt(energy[middle] / brighter) - 0.55) < 0.2)
         for i in np.flatnonzero(mixed | faded):
             ends = _ends(distances, middle[i], reach)
-            if ends not in found and (faded[i] or mismatch(pictures[a[i]], pictures[b[i]]) > OTHER_PICTURE):
+            if ends not in found and (faded[i] or _is_replaced(pictures[a[i] : b[i] + 1])):
                 found.add(ends)
     leaps = np.zeros(len(pictures))
     for after in np.searchsorted(chosen, cuts):
         leaps[after - 1] = distances[after - 1, min(after, len(pictures) - 1)]
     gradual = [(first, last) for first, last in sorted(found) if leaps[first:last].max() < distances[first, last] / 2]
     return [(float(times[first] - MARGIN), float(times[last] + MARGIN)) for first, last in gradual]
+
+
+def _is_replaced(pictures: Pixels) -> bool:
+    """Whether the last picture is another than the first, and no pan leads there: motion explains a pan's steps."""
+    steps = itertools.pairwise(pictures[:: max(len(pictures) // 4, 1)])
+    return mismatch(pictures[0], pictures[-1]) > OTHER_PICTURE and any(mismatch(*step) > STEP for step in steps)
 
 
 def _ends(distances: NDArray, middle: int, reach: int) -> tuple[int, int]:
