@@ -120,4 +120,4 @@ def test_a_signal_ends_every_run_and_starts_no_more(data, tmp_path, number):
     assert job.end() == (1 if number == signal.SIGINT else -number)
     assert not runs[2].folder.exists()
     if number == signal.SIGINT:
-        assert all("snapshot" in (tmp_path / f"split1/{run.folder.name}.log").read_text() for run in runs[:2])
+        assert all("stopped and saved" in (tmp_path / f"split1/{run.folder.name}.log").read_text() for run in runs[:2])

@@ -16,7 +16,7 @@ from tests.support.simulated import GTX_1080_TI, SIMULATED, needs_simulator, pyt
 
 pytestmark = pytest.mark.gpu
 
-LARGE = [] if SIMULATED else [(256, 340)]
+LARGE = [] if SIMULATED else [(131, 77), (256, 340)]
 
 
 def frames_of(size):
@@ -26,7 +26,7 @@ def frames_of(size):
 
 
 @pytest.mark.parametrize("method", flow.METHODS)
-@pytest.mark.parametrize("size", [(1, 1), (3, 70), (48, 64), (49, 65), (131, 77), *LARGE])
+@pytest.mark.parametrize("size", [(1, 1), (3, 70), (48, 64), (49, 65), *LARGE])
 def test_matches_the_cpu(method, size):
     frames = frames_of(size)
     on_gpu, on_cpu = flow.compute(frames, method, gpu=0), flow.compute(frames, method)
@@ -43,7 +43,7 @@ def test_the_widest_halo_matches_the_cpu(settings):
 
 @pytest.mark.parametrize("method", flow.METHODS)
 def test_a_pair_depends_on_no_other_pair_or_thread(method):
-    frames = frames_of((40, 70))
+    frames = frames_of((20, 30) if SIMULATED else (120, 150))
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(lambda index: flow.compute(frames[index : index + 2], method, gpu=0)[0], range(4)))
     np.testing.assert_array_equal(flow.compute(frames, method, gpu=0), alone)

@@ -45,6 +45,11 @@ def _passing(function):
     return lambda module: setattr(module, function, lambda *_: True)
 
 
+def _exchange(module):
+    averages = module._averages
+    module._averages = lambda comm: averages(comm) or True
+
+
 BEFORE = {"cupy": _before_cupy}
 AFTER = {
     "cupy": _cupy,
@@ -55,7 +60,7 @@ AFTER = {
 }
 if not machine.COMPUTES:  # the start-up checks would rightly refuse such a device
     AFTER["stair_core.nn.check"] = _passing("check_layers")
-    AFTER["stair_core.parallel.exchange"] = _passing("_averages")
+    AFTER["stair_core.parallel.exchange"] = _exchange
     AFTER["flow.fields"] = _passing("check_gpu")
 
 

@@ -101,7 +101,8 @@ def test_a_model_on_the_second_gpu_runs_from_any_thread(data, runs, two_gpus):
     on_gpu, on_cpu = library.load(runs / "lrcn", gpu=1), library.load(runs / "lrcn")
     assert (cupy.cuda.Device().id, on_gpu.link.device.name) == (0, "@cupy:1")
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(on_gpu.predict, video).result() == pytest.approx(on_cpu.predict(video), abs=0.01)
+        predicted = pool.submit(on_gpu.predict, video).result()
+    assert predicted.probabilities == pytest.approx(on_cpu.predict(video).probabilities, abs=1e-3)
 
 
 def test_a_gpu_that_is_not_there_is_named(runs):

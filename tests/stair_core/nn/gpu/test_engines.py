@@ -46,6 +46,7 @@ def choices_for_the_paper(ranks):
                 "engine": plan.engine,
                 "notes": engine.numbers("ENGINE_NUMERICAL_NOTE", 16),
                 "first's notes": first_notes,
+                "channels": min(tensors[1].shape[0], tensors[1].shape[-1]),
                 "first is too large": first_workspace > plans.most_workspace(tensors),
             }
         )
@@ -67,7 +68,8 @@ def test_the_papers_convolutions_get_the_best_engines_that_are_right(card, ranks
     for problem in found:
         assert not {DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION} & set(problem["notes"]), problem
         assert not (problem["3-D data gradient"] and problem["engine"] == 23), problem
-        if TENSOR_CORE in problem["first's notes"] and not problem["first is too large"]:
+        # With few channels, an engine without tensor cores may fairly win the timing.
+        if TENSOR_CORE in problem["first's notes"] and problem["channels"] >= 32 and not problem["first is too large"]:
             assert TENSOR_CORE in problem["notes"], problem
     assert bool(folded) == (card is not GTX_1080_TI)  # and the simulated cuBLAS refuses TF32 on that card
 

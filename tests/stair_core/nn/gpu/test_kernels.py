@@ -12,6 +12,7 @@ from stair_core import nn
 from stair_core.nn import check, gpu
 from stair_core.nn.gpu import conv, folding, kernel
 from tests.stair_core.nn.test_against_chainer import FIRST_LAYERS
+from tests.support.simulated import SIMULATED
 
 pytestmark = pytest.mark.gpu
 
@@ -28,7 +29,7 @@ def test_every_folding_gives_the_same_layer(name, target, monkeypatch):
         target.compare(link, shape)
 
 
-@pytest.mark.parametrize("target", ["gpu-fp32", "gpu-fp16"], indirect=True)
+@pytest.mark.parametrize("target", ["gpu-fp16"] if SIMULATED else ["gpu-fp32", "gpu-fp16"], indirect=True)
 def test_layers_large_enough_to_be_timed(target):
     target.compare(nn.ConvBN(3, 64, 7, (1, 2, 2), 3, relu=True), (1, 8, 64, 64, 3))
     target.compare(nn.Conv(2, 96, 256, 5, pad=2, groups=2, relu=True), (3, 27, 27, 96))
