@@ -12,8 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import codegen
 
 from stair_core.files import user_cache_dir
+
+# Of the processor that Numba compiles for, which NUMBA_CPU_FEATURES may describe.
+_FEATURES = codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 
 _borrowing = threading.Lock()  # Numba's cache folder is a global setting
 

@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from stair_core.jit import VECTOR_BYTES
+
 Planes = NDArray[np.float32]  # (items, channels, height, width), from `allocate`
 At = tuple[int, int, int]  # item, y, x
 Pair = tuple[float, float]
 Four = tuple[float, float, float, float]
 Number = TypeVar("Number", int, float)
 
-LANES = 8
+LANES = VECTOR_BYTES // 4
 
 
 def allocate(xp: Any, items: int, channels: int, height: int, width: int) -> Planes:

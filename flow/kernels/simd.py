@@ -1,4 +1,4 @@
-"""The primitives of `pixel` for Numba, on eight neighbouring pixels at once.
+"""The primitives of `pixel` for Numba, on as many neighbouring pixels as the processor's vectors hold.
 
 Numba gains a vector of float32, which mixes with plain numbers and never widens. So the same source that describes
 one pixel compiles to vector code, whatever an automatic vectoriser would have made of its borders and gathers.
@@ -22,6 +22,7 @@ Value = Any  # of llvmlite
 
 INT, INDEX, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 FLOATS, INTS, HALF = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES), ir.VectorType(FLOAT, LANES // 2)
+FOUR = ir.VectorType(FLOAT, 4)
 IOTA = ir.Constant(INTS, list(range(LANES)))
 CONTRACT = ("contract",)  # a * b + c may be fused; nothing is reordered
 
@@ -69,6 +70,16 @@ class Emitter(ir.IRBuilder):
 
     def shuffle(self, a: Value, b: Value, lanes: Sequence[int]) -> Value:
         return self.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, len(lanes)), list(lanes)))
+
+    def shuffle_fours(self, a: Value, b: Value, lanes: Sequence[int]) -> Value:
+        """The same shuffle in each group of four lanes, where 0 to 3 are `a`'s and 4 to 7 are `b`'s."""
+        return self.shuffle(a, b, [group + i % 4 + i // 4 * LANES for group in range(0, LANES, 4) for i in lanes])
+
+    def join(self, parts: Sequence[Value]) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        a, b = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
+        return self.shuffle(a, b, range(2 * a.type.count))
 
     def splat(self, a: Value) -> Value:
         one = self.insert_element(ir.VectorType(a.type, LANES)(ir.Undefined), a, INT(0))
@@ -148,19 +159,17 @@ def emit_taps(e: Emitter, planes: Any, item: Value, channel: Value, y: Value, x:
     pitch = e.ints(e.ashr(e.extract_value(planes.strides, 2), INDEX(2)))
     offsets = e.add(e.mul(e.fptosi(y, INTS), pitch), e.fptosi(x, INTS))
     runs = [
-        e.read(planes, channel, (item, dy, e.zext(e.extract_element(offsets, INT(lane)), INDEX)), HALF)
+        e.read(planes, channel, (item, dy, e.zext(e.extract_element(offsets, INT(lane)), INDEX)), FOUR)
         for lane in range(LANES)
     ]
-    a, b, c, d = (e.shuffle(runs[lane], runs[lane + 4], range(LANES)) for lane in range(4))
-    halves = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
-    quarters = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
-    zipped = [(e.shuffle(a, b, half), e.shuffle(c, d, half)) for half in halves]
-    return [e.shuffle(first, second, quarter) for first, second in zipped for quarter in quarters]
+    a, b, c, d = (e.join(runs[lane::4]) for lane in range(4))
+    zipped = [(e.shuffle_fours(a, b, half), e.shuffle_fours(c, d, half)) for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [e.shuffle_fours(*pair, quarter) for pair in zipped for quarter in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 def emit_total(e: Emitter, a: Value) -> Value:
-    for distance in (4, 2, 1):
-        a = e.fadd(a, e.shuffle(a, a, [lane ^ distance for lane in range(LANES)]))
+    for halving in range(1, LANES.bit_length()):
+        a = e.fadd(a, e.shuffle(a, a, [lane ^ (LANES >> halving) for lane in range(LANES)]))
     return e.extract_element(a, INT(0))
 
 
@@ -171,7 +180,7 @@ def emit_store_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value
 
 def emit_load_split(e: Emitter, planes: Any, channel: Value, at: Sequence[Value]) -> Value:
     even, odd = (e.read(planes, channel, (at[0], y, at[2]), HALF) for y in (at[1], e.add(at[1], INDEX(1))))
-    return e.shuffle(even, odd, [0, 4, 1, 5, 2, 6, 3, 7])
+    return e.shuffle(even, odd, [lane // 2 + lane % 2 * (LANES // 2) for lane in range(LANES)])
 
 
 define(operator.add, Vector, arithmetic("fadd"), Vector)
