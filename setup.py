@@ -100,6 +100,7 @@ setup(
         "filelock",
         "flask>=3.1",
         "fonttools",
+        "google-crc32c",
         "huggingface_hub",
         "jinja2",
         "koreanize-matplotlib",  # for its font
@@ -150,6 +151,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "scikit-learn>=1.5",
+            "tensorboard",
         ],
         # What tests and benchmarks compare with. PyPI's PyTorch brings CUDA 13, and so cannot go with cuda12.
         "peers": ["torch==2.13.0", "transformers"],

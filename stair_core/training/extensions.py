@@ -10,6 +10,7 @@ from chainer.training import Extension, Trainer
 from stair_core.console import progress_bar
 from stair_core.errors import StairError
 from stair_core.loading.loader import Loader
+from stair_core.runs.events import Events
 from stair_core.runs.folder import Run
 from stair_core.training.snapshot import read_statistics, save_snapshot, write_statistics
 from stair_core.training.updater import Updater, diverged, tally
@@ -49,7 +50,7 @@ class Stopwatch(Extension):
 
 
 class Validation(Extension):
-    """Ends an epoch: scores every validation view once, and adds the epoch to the log."""
+    """Ends an epoch: scores every validation view once, and adds the epoch to the log and the events."""
 
     priority = 300
 
@@ -59,6 +60,9 @@ class Validation(Extension):
     def initialize(self, trainer: Trainer) -> None:
         log = trainer.updater.position.log
         self.earlier_seconds = log[-1]["elapsed_time"] if log else 0.0
+        if trainer.updater.world.is_root:  # epochs after the snapshot will be run again
+            self.run.write_log(log)
+            self.events = Events(self.run.folder, log)
 
     def __call__(self, trainer: Trainer) -> None:
         updater: Updater = trainer.updater
@@ -92,6 +96,7 @@ class Validation(Extension):
         position.step, position.sums, position.train_seconds, position.data_wait_seconds = 0, [0.0] * 3, 0.0, 0.0
         if world.is_root:
             self.run.write_log(position.log)
+            self.events.add(position.log[-1])
         self.stopwatch.restart()
 
 

@@ -82,7 +82,7 @@ class Job:
             updater = self._start(Schedule(recipe, self.prepared, train, micro_batch, world), world)
             position = updater.position
             if world.is_root:
-                self._begin(updater, views=math.ceil(share / math.ceil(share / micro_batch)))
+                self._record_norm_views(updater, views=math.ceil(share / math.ceil(share / micro_batch)))
             updater.batches = loader.load(updater.schedule.plan(position.epoch, position.step))
             trainer = chainer.training.Trainer(updater, lambda _: position.epoch >= recipe.epochs, str(run.folder))
             stop, stopwatch = StopRequest(), Stopwatch(loader)
@@ -95,13 +95,12 @@ class Job:
         updater.network.link.cleargrads()
         return updater.network
 
-    def _begin(self, updater: Updater, views: int) -> None:
+    def _record_norm_views(self, updater: Updater, views: int) -> None:
         """`views` pass through the network at once."""
         learns = self.recipe.train_trunk and updater.position.epoch < self.recipe.epochs
         if learns and len(read_statistics(updater.network)):
             norm_views = tuple(sorted({*self.record.norm_views, views}))
             self.run.draft.write_record(replace(self.record, norm_views=norm_views))
-        self.run.write_log(updater.position.log)  # epochs after the snapshot will be run again
 
     def _start(self, schedule: Schedule, world: World) -> Updater:
         recipe, resuming = self.recipe, self.run.snapshot_path.exists()

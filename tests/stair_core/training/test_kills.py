@@ -10,6 +10,7 @@ import pytest
 
 from stair_core.runs.folder import Run
 from tests.support.commands import Job, curve, make_dataset, training, weights
+from tests.support.events import assert_events_are_the_log
 
 KILLS = 20
 # With batch norm, a rate drop, and a plateau rule that is quick to act.
@@ -71,6 +72,7 @@ def test_twenty_kills_change_no_bit(tmp_path, ranks):
     for ours, theirs in zip(curve(run.folder), curve(tmp_path / "whole"), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-12)
     assert run.metrics() == Run(tmp_path / "whole").metrics()
+    assert_events_are_the_log(run)
     drops = [b["epoch"] for a, b in itertools.pairwise(run.log()) if b["lr"] < a["lr"]]
     assert drops[0] == 3 and len(drops) > 1
     assert not list(run.folder.rglob("*.partial"))
