@@ -12,7 +12,7 @@ NAMED_FOLDERS = 10
 @click.command()
 @cache_option
 @click.option("--prune", is_flag=True, help="Remove the entries of videos that are gone or have changed.")
-@click.option("--unclaimed", is_flag=True, help="With --prune, also those of version 0.1.0 that no video has claimed.")
+@click.option("--unclaimed", is_flag=True, help="With --prune, also those of unmounted disks and of version 0.1.0.")
 def cache(cache: Path | None, prune: bool, unclaimed: bool) -> None:
     """Show what the cache of frames and flow holds.
 
@@ -33,11 +33,14 @@ def cache(cache: Path | None, prune: bool, unclaimed: bool) -> None:
     for stream, entries in found.by_stream().items():
         click.echo(printable(f"  {stream}: {usage.amount(entries)}"))
     if gone := found.in_state("gone"):
-        click.echo(f"Of videos that are gone or have changed: {usage.amount(gone)}. --prune removes them.")
+        click.echo(
+            f"Stored twice, or of videos that are gone or have changed: {usage.amount(gone)}. --prune removes them."
+        )
         for folder, count in found.gone_folders().most_common(NAMED_FOLDERS):
             click.echo(printable(f"  {count:,} gone from {folder}"))
-    if older := found.in_state("unclaimed"):
+    if unsure := found.in_state("unclaimed"):
         click.echo(
-            f"Of version 0.1.0, which did not note their videos: {usage.amount(older)}. Any command that reads a "
-            "dataset claims its entries. --prune --unclaimed removes the rest."
+            "Of disks that are not mounted, or of version 0.1.0, which did not note their videos: "
+            f"{usage.amount(unsure)}. Any command that reads a dataset claims its entries. "
+            "--prune --unclaimed removes the rest."
         )

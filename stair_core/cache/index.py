@@ -19,7 +19,7 @@ from stair_core.files import write_file
 
 SHARDS = 256
 
-Entries = dict[str, str]  # from a path to its content and its `file_state`, with a space between
+Entries = dict[str, str]  # from a path to its content, its `file_state` and its mount point, with spaces between
 
 
 class Index:
@@ -27,6 +27,7 @@ class Index:
         self.folder = folder
         self._shards: dict[int, Entries] = {}
         self._changes: dict[int, Entries] = {}  # an empty entry stands for one that is removed
+        self._mounts = {"": "/"}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.folder,)  # another process loads what it needs
@@ -34,11 +35,15 @@ class Index:
     def content(self, path: str) -> str:
         """The `content_id` of what is at an absolute path now. Raises OSError."""
         state = file_state(path)
-        content, _, known_state = self._shard(_shard_of(path)).get(path, "").partition(" ")
-        if known_state != state:
+        content, _, rest = self._shard(_shard_of(path)).get(path, "").partition(" ")
+        if rest.partition(" ")[0] != state:
             content = content_id(path)
-            self._set(path, f"{content} {state}")
+            self._set(path, f"{content} {state} {self._mount_point(os.path.realpath(path).rpartition('/')[0])}")
         return content
+
+    def is_unmounted(self, path: str) -> bool:
+        """Whether the disk on which a known path was last seen is away."""
+        return not all(map(os.path.ismount, self._shard(_shard_of(path))[path].split(" ", 2)[2:]))
 
     def known(self) -> Iterator[tuple[str, str]]:
         """Every path, with the content that it last had."""
@@ -58,6 +63,11 @@ class Index:
             for file in merged:
                 with suppress(OSError):  # it may be another user's
                     file.unlink()
+
+    def _mount_point(self, folder: str) -> str:
+        if folder not in self._mounts:
+            self._mounts[folder] = folder if os.path.ismount(folder) else self._mount_point(folder.rpartition("/")[0])
+        return self._mounts[folder]
 
     def _set(self, path: str, entry: str) -> None:
         shard = _shard_of(path)

@@ -22,7 +22,8 @@ _BY_CONTENT = re.compile(r"([0-9a-f]{32})(?:(?:@[\d.,]+)?\.pack|\.[0-9a-f]{32}\.
 _BY_PATH = re.compile(r"([0-9a-f]{32})-\d+--?\d+(?:\.pack|-\d+\.txt)")
 _TEMPORARY = re.compile(r"\.[0-9a-f]{16}\.partial")
 
-# Version 0.1.0 did not note an entry's video, so it is unclaimed until a command reads that video again.
+# An entry is unclaimed if nobody can tell whether its video exists: its disk is not mounted, or it is of version 0.1.0,
+# which did not note an entry's video, and no command has read that video since.
 State = Literal["used", "gone", "unclaimed"]
 
 
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
 class Usage:
     entries: list[Entry] = field(default_factory=list)
     gone_videos: list[str] = field(default_factory=list)
+    unmounted_videos: list[str] = field(default_factory=list)
 
     def in_state(self, *states: State) -> list[Entry]:
         return [entry for entry in self.entries if entry.state in states]
@@ -61,14 +63,18 @@ def amount(entries: list[Entry]) -> str:
 def survey_cache(cache: Cache) -> Usage:
     # Files first: a fill that runs meanwhile notes its videos before it writes their entries.
     usage, files = Usage(), list(_files(cache.root))
-    held, by_path = set(), {}
+    held, away, by_path = set(), set(), {}
     for path, content in cache.index.known():
         try:
             content = cache.index.content(path)
             by_path[path_digest(path)] = name_by_path(path).partition("/")[2], content
         except (FileNotFoundError, NotADirectoryError):
-            usage.gone_videos.append(path)
-            by_path[path_digest(path)] = "", ""
+            if cache.index.is_unmounted(path):
+                usage.unmounted_videos.append(path)
+                away.add(content)
+            else:
+                usage.gone_videos.append(path)
+                by_path[path_digest(path)] = "", ""
             continue
         except OSError:
             pass  # another user's video may be closed to us
@@ -76,7 +82,7 @@ def survey_cache(cache: Cache) -> Usage:
 
     def state(path: Path) -> State:
         if match := _BY_CONTENT.fullmatch(path.name):
-            return "used" if match[1] in held else "gone"
+            return "used" if match[1] in held else "unclaimed" if match[1] in away else "gone"
         if _TEMPORARY.fullmatch(path.name):
             return "gone" if is_abandoned(path) else "used"
         if (digest := path.name.partition("-")[0]) not in by_path:
@@ -97,7 +103,7 @@ def prune(cache: Cache, usage: Usage, unclaimed: bool) -> list[Entry]:
     removed = usage.in_state("gone", "unclaimed") if unclaimed else usage.in_state("gone")
     for entry in removed:
         entry.path.unlink(missing_ok=True)
-    for path in usage.gone_videos:
+    for path in usage.gone_videos + (usage.unmounted_videos if unclaimed else []):
         cache.index.forget(path)
     cache.index.save()
     return removed

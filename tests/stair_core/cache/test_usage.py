@@ -1,5 +1,6 @@
 """`stair cache`."""
 
+import os
 import shutil
 
 from stair_core.cache.store import Cache
@@ -47,6 +48,20 @@ def test_entries_of_the_first_version_go_only_when_asked_or_known_to_be_gone(tmp
     assert "Removed 2 files" in out and "did not note their videos: 2 files" in out
     assert "Removed 2 files" in stair("cache", "--cache", cache.root, "--prune", "--unclaimed").out
     assert len(files(cache)) == 2 and len(shown(cache, kept)) == 3
+
+
+def test_entries_of_a_disk_that_is_not_mounted_go_only_when_asked(tmp_path, monkeypatch):
+    cache, disk = Cache(tmp_path / "cache"), tmp_path / "my disk"
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == str(disk) and any(disk.iterdir()))
+    deleted, away = (counting(disk / f"data/{n}.mp4", 2, first=n) for n in range(2))
+    (link := tmp_path / "link.mp4").symlink_to(away)
+    cache.fill([deleted, link], [FRAMES], ONE_WORKER)
+    deleted.unlink()
+    assert "Removed 1 file" in stair("cache", "--cache", cache.root, "--prune").out
+    shutil.rmtree(disk / "data")
+    assert "Removed 0 files" in stair("cache", "--cache", cache.root, "--prune").out
+    assert "Removed 1 file" in stair("cache", "--cache", cache.root, "--prune", "--unclaimed").out
+    assert not list(Cache(cache.root).index.known())
 
 
 def test_a_cache_that_is_not_there_is_empty_and_is_not_made(tmp_path):
