@@ -53,8 +53,10 @@ def check(
     if figure:
         from stair.analysis.check.figure import draw_statistics
         from stair.figures.style import figure_format, save_figure
+        from stair_core.files import Outputs
 
         figure_format(figure)  # a wrong name is refused before hours of decoding
+        Outputs(figure.parent).check(figure)
     cores = cpu_count() if workers is None else min(max(workers, 1), cpu_count())
     survey = survey_dataset(dataset, quick, cores)
     click.echo("\n".join(map(printable, describe(survey))))

@@ -124,6 +124,12 @@ def test_wrong_figure_name_is_refused_before_the_work(stair, sound, tmp_path):
     assert (status, out) == (2, "") and ".png" in err
 
 
+def test_a_users_file_in_the_figures_way_is_found_before_the_work(stair, sound, tmp_path):
+    (tmp_path / "figure.png").write_text("mine")
+    status, out, err = stair("check", sound, "--figure", tmp_path / "figure.png")
+    assert (status, out) == (1, "") and "in the way" in err
+
+
 def test_disk_estimate_is_near_what_the_cache_takes(tmp_path):
     videos = [counting(tmp_path / f"{n}.mp4", 10 + 5 * n, fps=(25, 60)[n % 2]) for n in range(14)]
     cache, stream = Cache(tmp_path / "cache"), FrameSpec(48)
