@@ -36,6 +36,7 @@ class DataChoice:
     val_list: Path | None = None
     flow_dir: Path | None = None
     flow_bound: float | None = None
+    classes: Sequence[str] = ()  # of the model that is to be scored
 
     def open(
         self, kind: str = "", cache: Cache | None = None, earlier: DatasetRecord | None = None, whole: bool = False
@@ -58,9 +59,8 @@ class DataChoice:
 
     def open_to_score(self, kind: str, cache: Cache, trained: DatasetRecord, classes: Sequence[str]) -> Dataset:
         """A run's own data, wherever it has been moved, is split as it was. Other data is split only if it says how."""
-        own = replace(
-            self, split=self.split or trained.split, group_pattern=self.group_pattern or trained.group_pattern
-        )
+        split, pattern = self.split or trained.split, self.group_pattern or trained.group_pattern
+        own = replace(self, split=split, group_pattern=pattern, classes=classes)
         if not self.root:
             if not Path(trained.root).is_dir():
                 raise StairError(f"the run's videos are no longer in {trained.root}. Give their new folder as DATA.")
@@ -93,6 +93,7 @@ class DataChoice:
             train_list=self.train_list,
             val_list=self.val_list,
             identify=identify,
+            classes=self.classes,
         )
 
     def _as_first_split(self, earlier: DatasetRecord, images: bool, identify: Identify) -> Dataset | None:

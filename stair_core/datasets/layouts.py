@@ -1,6 +1,6 @@
 """Telling a folder's layout, and opening it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from stair_core.datasets.dataset import Dataset, Video, digest, entries, video_f
 from stair_core.datasets.finding import Finder
 from stair_core.datasets.folders import read_folders
 from stair_core.datasets.groups import Grouper, join_groups
-from stair_core.datasets.own_lists import find_lists, read_own_lists
+from stair_core.datasets.own_lists import find_lists, read_own_lists, unread_lists
 from stair_core.datasets.splitting import split_off
 from stair_core.errors import StairError, UsageError
 from stair_core.listing import FIRST_VIDEO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -60,8 +60,12 @@ def open_dataset(
     train_list: Path | None = None,
     val_list: Path | None = None,
     identify: Identify = content_id,
+    classes: Sequence[str] = (),
 ) -> Dataset:
-    """Index a dataset without decoding a video. With `whole`, data that has no split of its own is all validation."""
+    """Index a dataset without decoding a video.
+
+    With `whole`, data that has no split of its own is all validation. `classes` are those of a model to be scored.
+    """
     root, lists = _existing(root), lists and _existing(lists)
     own = train_list and train_list.absolute(), val_list and val_list.absolute()
     if lists and any(own):
@@ -79,7 +83,7 @@ def open_dataset(
 
     group = Grouper(group_pattern)
     if any(files := own if any(own) else find_lists(lists or root)):
-        dataset = read_own_lists(root, *files, group, whole)
+        dataset = read_own_lists(root, *files, group, whole, classes)
         if not any(own):
             dataset = replace(dataset, note=f"Found and used {' and '.join(str(file) for file in files if file)}.")
     elif lists:
@@ -87,6 +91,7 @@ def open_dataset(
         raise UsageError(f"--lists {lists} holds no split list. Expected {expected} or train.txt.")
     else:
         dataset = read_folders(root, VIDEO_SUFFIXES, group)
+        dataset = replace(dataset, note=f"{dataset.note} {unread_lists(root)}".strip())
     dataset = replace(dataset, lists=lists, group_pattern=group_pattern, train_list=own[0], val_list=own[1])
     return _with_two_sides(join_groups(_identified(dataset, identify)), whole)
 

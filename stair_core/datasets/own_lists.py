@@ -33,14 +33,27 @@ def find_lists(folder: Path) -> tuple[Path | None, Path | None]:
     return only("train"), only("val")
 
 
-def read_own_lists(root: Path, train_list: Path | None, val_list: Path | None, group: Grouper, whole: bool) -> Dataset:
-    """Without a list for validation, all videos are on the training side. The other way round, class folders are."""
+def unread_lists(folder: Path) -> str:
+    """A note on files that may be lists, but whose names are not usual enough to say so."""
+    names = [name for name in list_folder(folder) if side_of(name) and name.lower().endswith((".txt", ".csv", ".tsv"))]
+    named = ", ".join(names[:4]) + (", ..." if names[4:] else "")
+    return named and f"Not read as lists: {named}. To use them, give --train-list and --val-list."
+
+
+def read_own_lists(
+    root: Path, train_list: Path | None, val_list: Path | None, group: Grouper, whole: bool, known: Sequence[str]
+) -> Dataset:
+    """Without a list for validation, all videos are on the training side. The other way round, class folders are.
+
+    `known` are the classes of a model that is to be scored.
+    """
     train, val = _sides(train_list, "train") if train_list else ([], [])
     if val_list:
         val = _sides(val_list, "val")[1]
     train, val = _labelled(train), _labelled(val)
     numbered = _names_of_numbers(train)
-    train, val = _named(train, numbered), _named(val, numbered or _names_of_numbers(val))
+    train = _named(train, numbered)
+    val = _named(val, numbered or _names_among(val, {fold(name) for name in [row.label for row in train] or known}))
     finder = Finder(root)
     train, val = _located(train, finder, "train"), _located(val, finder, "val")
     if val_list and not train and not whole:
@@ -100,6 +113,12 @@ def _names_of_numbers(rows: Sequence[Row]) -> dict[str, str]:
     agreeing = sum(counts[number][name] for number, name in names.items())
     distinct = len({fold(name) for name in names.values() if name}) == len(names)
     return names if distinct and 3 * agreeing > 2 * len(rows) else {}
+
+
+def _names_among(rows: Sequence[Row], classes: set[str]) -> dict[str, str]:
+    """`_names_of_numbers`, unless the numbers are known as classes and their folders are not."""
+    names = _names_of_numbers(rows)
+    return {} if names.keys() <= classes and not {fold(name) for name in names.values()} <= classes else names
 
 
 def _named(rows: list[Row], names: dict[str, str]) -> list[Row]:

@@ -20,8 +20,8 @@ COLUMNS = {
     "video": "videopath filepath path filename videofile file video framedir videoname clip recording youtubeid "
     "videoid clipname clipid name id",
     "label": "label labelname classname class action category activity tag labels labelid classid",
-    "start": "start starttime timestart begin begintime from onset",
-    "end": "end endtime timeend stop stoptime to offset",
+    "start": "start starttime timestart starttimestamp begin begintime from onset t0",
+    "end": "end endtime timeend endtimestamp stop stoptime stoptimestamp to offset t1",
     "group": "group person subject",
     "side": "split subset set",
 }
@@ -33,6 +33,7 @@ _SUFFIX = "|".join(map(re.escape, VIDEO_SUFFIXES))
 _HAS_SUFFIX = re.compile(rf"(?:{_SUFFIX})\b", re.IGNORECASE)
 _UP_TO_SUFFIX = re.compile(rf'"(.+?)"(?:\s+(.*))?|(.+(?:{_SUFFIX}))(?:\s+([^/\\]*))?', re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):(?=[0-5]?\d\b))?(\d{0,9}[.,]?\d{1,20}(?:[eE][-+]?0?\d)?) ?(?:s|sec)?")
+_LIKE_A_TIME = re.compile("^(?:start|begin|end|stop)|(?:start|end)$|(?:first|last)frame|frame(?:first|last)")
 _THOUSANDS = re.compile(r"(?<=\d)[., ](?=\d{3}[.,]\d+$)")  # only before a decimal mark, where it can be nothing else
 
 
@@ -101,7 +102,7 @@ def _table(top: Line, header: list[str], texts: Sequence[str], delimiter: str) -
     columns = {role: index for role in COLUMNS if (index := _column(header, role)) is not None}
     if twice := [header[index] for index in columns.values() if header.count(header[index]) > 1]:
         raise top.error(f"two columns are called {twice[0]}. Remove or rename one")
-    timed = [name for name in header if re.match("start|begin|end|stop", name) or name.endswith(("start", "end"))]
+    timed = any(map(_LIKE_A_TIME.search, header))
     if ("start" in columns) != ("end" in columns) or (timed and "start" not in columns):
         raise top.error("to make clips of a recording, give both columns, start and end, in seconds")
     is_youtube_id = header[columns["video"]] == "youtubeid"

@@ -57,6 +57,33 @@ def test_numbers_without_class_folders_are_the_classes_in_their_order(tmp_path):
     assert (dataset.classes, [video.label for video in dataset.val]) == (("0", "2", "10"), [2, 1, 0])
 
 
+@pytest.mark.parametrize(
+    ("val", "classes", "expected"),
+    [
+        ("monday/1.mp4 1", ("0", "1"), ["1"]),
+        ("sit/1.mp4 0\nwalk/1.mp4 1", ("0", "1"), ["0", "1"]),
+        ("sit/1.mp4 0\nwalk/1.mp4 1", ("walk", "sit"), ["sit", "walk"]),
+        ("0/1.mp4 1\n1/1.mp4 2", ("0", "1", "2"), ["0", "1"]),
+    ],
+)
+def test_folders_name_the_numbers_of_a_validation_list_only_as_training_knows_them(tmp_path, val, classes, expected):
+    train = listed(tmp_path, "".join(f"all/{name}.mp4 {name}\n" for name in classes), "one.txt")
+    for options in {"train_list": train}, {"classes": classes, "whole": True}:
+        dataset = open_dataset(tmp_path, val_list=listed(tmp_path, val), **options)
+        assert list(labels(dataset, dataset.val).values()) == expected
+
+
+def test_lists_under_unusual_names_are_pointed_out(tmp_path):
+    make(tmp_path, [f"{name}/{n}.mp4" for name in "ab" for n in (1, 2, 3)])
+    listed(tmp_path, TRAIN, "kinetics400_train_list_videos.txt"), listed(tmp_path, "", "notes.txt")
+    assert "Not read as lists: kinetics400_train_list_videos.txt. " in open_dataset(tmp_path).note
+
+
+def test_times_are_preferred_to_frame_numbers(tmp_path):
+    table = "video_id,start_timestamp,stop_timestamp,start_frame,stop_frame,label\na,00:00:01.50,00:01:03.00,90,3780,x"
+    assert [row.span for row in read_spans(listed(tmp_path, table))] == [(1.5, 63)]
+
+
 def test_each_list_finds_the_folder_of_its_side(tmp_path):
     make(tmp_path, [f"videos_{side}/{name}/1.mp4" for side in ("train", "val") for name in "ab"])
     both = listed(tmp_path, "a/1.mp4 0\nb/1.mp4 1")
@@ -165,6 +192,8 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, pairs, delimiter, ord
         ('video,label\n"a/3.mp4,a\nb/3.mp4,b', "line 2.*quote is never closed"),
         ("video,label,label\na/3.mp4,a,b", "two columns are called label"),
         ("video,start_frame,end_frame,label\na/3.mp4,0,30,a", "start and end, in seconds"),
+        ("video,first_frame,last_frame,label\na/3.mp4,0,30,a", "start and end, in seconds"),
+        ("video,t1,t2,label\na/3.mp4,0,3,a", "both columns"),
         ("video,start,label\na/3.mp4,0,a", "both columns"),
         ("video,start,end,label\na/3.mp4,5,5,a", "line 2.*is not after the start"),
         ("video,start,end,label\na/3.mp4,-1,5,a", "line 2.*'-1' is not a time"),
