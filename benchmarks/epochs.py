@@ -1,5 +1,7 @@
 """An epoch from files on disk, through the real loader and updater, and the share of it spent waiting for data.
 
+On a CPU the peer is PyTorch's bare steps, with no loading at all, timed as in steps.py before and after our epoch.
+
 With --gpu, ours runs in fp16 against the usual PyTorch set-up: fp32 (with cuDNN autotuning and TF32 convolutions, in
 its faster layout), JPEG files, PIL, float tensors from the workers, pinned memory, and as many workers. Both sides are
 warmed up by one short epoch, and start the timed one with empty queues. A few videos stand for many, so both read from
@@ -7,25 +9,30 @@ the page cache.
 """
 
 import argparse
+import contextlib
 import functools
 import multiprocessing
+import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks import steps as bare
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
+from benchmarks.machine import processor
+from benchmarks.workloads import CASES as STEPS
+from benchmarks.workloads import CLASSES, Job
 from stair.catalogue import RECIPES
 from stair_core.allocator import keep_freed_memory
 from stair_core.cache.store import Cache
 from stair_core.models.recipe import Recipe
-from stair_core.parallel.devices import Resources
+from stair_core.parallel.devices import Resources, cpu_count
 
-CLASSES = 100
 # recipe: (batch, steps) on a CPU, and steps of the paper's batch on a GPU
 CASES = {"temporal": ((32, 6), 200), "resnet3d": ((4, 6), 40), "lrcn": ((2, 6), 50)}
+SAME_STEP = {"temporal": "temporal", "resnet3d": "resnet3d-30", "lrcn": "lrcn"}
 
 
 def _source(cache: Cache, recipe: Recipe, video: str):
@@ -113,15 +120,36 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def beside_bare_steps(jobs: list[Job], epoch: Callable[[], tuple]) -> tuple[tuple, dict[str, float]]:
+    """What `epoch` gives, and the views a second of the fastest job in each precision."""
+    with contextlib.ExitStack() as stack:
+        workers = {job: stack.enter_context(bare.start_worker(job)) for job in jobs}
+        for job, worker in workers.items():
+            worker.submit(bare.Side.start, job).result()
+
+        def samples() -> list[float]:
+            return [worker.submit(bare.Side.sample, time.perf_counter).result() for worker in workers.values()]
+
+        before, result, after = samples(), epoch(), samples()
+    rates: dict[str, float] = {}
+    for job, *seconds in zip(jobs, before, after, strict=True):
+        rates[job.precision] = max(rates.get(job.precision, 0), job.batch / statistics.mean(seconds))
+    return result, rates
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_videos_option(parser)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
+    bare.add_peers_option(parser)
     args = parser.parse_args(argv)
     videos, resources = videos_in(args.videos), Resources((0,) if args.gpu else ())
-    print("| Epoch | Views | Workers | Ours, views/s | Waiting |" + " PyTorch, views/s | Ratio |" * args.gpu)
-    print("|---|" + "--:|" * (4 + 2 * args.gpu), flush=True)
+    if not args.gpu:
+        bare.tune_environment(cpu_count())
+    print(f"Views a second on {'the GPU' if args.gpu else f'{processor()}, cores: {cpu_count()}'}.\n")
+    print("| Epoch | Views | Workers | Waiting | Ours | PyTorch, fp32 | Ratio | PyTorch, bf16 | Ratio |")
+    print("|---|" + "--:|" * 8, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Path(scratch, "cache"))
         for name in args.models:
@@ -131,14 +159,19 @@ def main(argv: list[str] | None = None) -> None:
                 {"lr": 1e-5} | ({"precision": "fp16"} if args.gpu else {"batch_size": cpu_batch})
             )
             steps = gpu_steps if args.gpu else cpu_steps
-            cache.fill(videos, [recipe.input.stream], resources)
-            seconds, waited, workers = in_new_process(our_epoch, recipe, videos, cache, steps, resources)
             views = steps * recipe.batch_size
-            cells = [name, views, workers, np.round(views / seconds, 1), f"{waited / seconds:.1%}"]
+            cache.fill(videos, [recipe.input.stream], resources)
+            epoch = functools.partial(in_new_process, our_epoch, recipe, videos, cache, steps, resources)
             if args.gpu:
+                seconds, waited, workers = epoch()
                 files = JpegFiles(recipe, videos, cache, Path(scratch, "files"))
-                theirs = in_new_process(torch_epoch, recipe, files, steps, workers)
-                cells += [f"{views / theirs:.1f}", f"{theirs / seconds:.2f}"]
+                rates = {"fp32": views / in_new_process(torch_epoch, recipe, files, steps, workers)}
+            else:
+                job = Job(STEPS[SAME_STEP[name]], cpu_batch, "fp32", gpu=False, threads=cpu_count())
+                (seconds, waited, workers), rates = beside_bare_steps(bare.peers(job, args.peers), epoch)
+            cells = [name, views, workers, f"{waited / seconds:.1%}", f"{views / seconds:.2f}"]
+            for rate in map(rates.get, ("fp32", "bf16")):
+                cells += [f"{rate:.2f}", f"{views / seconds / rate:.2f}"] if rate else ["", ""]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 

@@ -22,7 +22,7 @@ import numpy as np
 from tabulate import tabulate
 
 import flow
-from benchmarks import epochs, steps
+from benchmarks import epochs, steps, workloads
 from benchmarks.flow_scenes import Scene, render
 from benchmarks.jpeg_files import JpegFiles
 from stair.catalogue import RECIPES
@@ -86,22 +86,22 @@ def panning(frames: int, height: int, width: int, seed: int) -> list[np.ndarray]
     return [texture[:, 2 * t : 2 * t + width].copy() for t in range(frames)]
 
 
-def step_rate(job: steps.Job) -> float:
+def step_rate(job: workloads.Job) -> float:
     steps.Side.start(job)
     return job.batch / statistics.median(steps.Side.sample(time.perf_counter) for _ in range(3))
 
 
-def peers_step_rate(job: steps.Job) -> float:
-    return max(alone(step_rate, replace(job, side=layout)) for layout in steps.LAYOUTS)
+def peers_step_rate(job: workloads.Job) -> float:
+    return max(alone(step_rate, replace(job, side=layout)) for layout in workloads.LAYOUTS)
 
 
 def step_rows(tiny: bool) -> Iterator[Row]:
     for name in STEPS:
-        case = steps.CASES[name]
+        case = workloads.CASES[name]
         if tiny:
             case = replace(case, gpu_batch=1, shape=(2, *case.shape[1:]) if len(case.shape) == 4 else case.shape)
         for precision in ("fp32", "fp16"):
-            job = steps.Job(case, case.gpu_batch, precision, gpu=True, threads=cpu_count())
+            job = workloads.Job(case, case.gpu_batch, precision, gpu=True, threads=cpu_count())
             yield f"{name} step, {precision}: views/s", partial(alone, step_rate, job), partial(peers_step_rate, job)
 
 
