@@ -8,13 +8,21 @@ from stair.commands.options import FOLDER
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .png, .pdf or .svg.")
-def plot(runs: tuple[Path, ...], out: Path) -> None:
+@click.option(
+    "--smooth",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.0,
+    metavar="WEIGHT",
+    help="Smooth the curves as TensorBoard's slider does; try 0.6.",
+)
+@click.option("--each", is_flag=True, help="Give every run its own curve.")
+def plot(runs: tuple[Path, ...], out: Path, smooth: float, each: bool) -> None:
     """Draw learning curves, also of runs in progress.
 
-    A RUN may also be a folder that holds runs.
+    A RUN may also be a folder that holds runs. Runs that differ only in seed are drawn as their mean and range.
     """
     from stair.figures.curves import overlay
     from stair.figures.style import save_figure
 
-    save_figure(overlay(runs), out)
+    save_figure(overlay(runs, smooth, each), out)
     click.echo(f"Wrote {out}", err=True)

@@ -4,7 +4,19 @@ import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER
 
-PARTS = ("figure6", "figure7", "table2", "table3", "table4", "table5", "table6", "other_models", "page")
+PARTS = (
+    "figure6",
+    "figure7",
+    "table2",
+    "table3",
+    "table4",
+    "table5",
+    "table6",
+    "details",
+    "other_models",
+    "ablation",
+    "page",
+)
 
 
 @click.command()
@@ -13,10 +25,10 @@ PARTS = ("figure6", "figure7", "table2", "table3", "table4", "table5", "table6",
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Write just this part; may be repeated.")
 @click.option("--frames", is_flag=True, help="Put frames of misjudged videos into the page. Mind who may see them.")
 def report(runs_dir: Path, out: Path | None, only: tuple[str, ...], frames: bool) -> None:
-    """Set the runs under RUNS_DIR against the paper.
+    """Make tables and figures from the runs under RUNS_DIR.
 
-    Writes Figures 6 and 7, Tables 2 to 6, a table of other models, and index.html with those and an error
-    analysis. Prints the tables.
+    Writes the paper's Figures 6 and 7 and Tables 2 to 6, an ablation table, a table of other models, and index.html
+    with those and an error analysis. Prints the tables.
     """
     from stair.report import write_report
 

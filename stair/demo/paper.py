@@ -22,12 +22,24 @@ def run_paper(out: Path, seed: int, cache: Cache, resources: Resources) -> str:
     say(NOTICE)
     generate(out / "data", seed)
     with join(resources) as world:
-        tables = reproduce(out, [Repeat(out, DataChoice(out / "data"), {"seed": seed})], (), True, cache, world)
-    lines = [f"{'Top-1 per video':<16}{'all classes':>12}{'within time-reversed pairs (chance: 50%)':>43}"]
+        reproduce(out, [Repeat(out, DataChoice(out / "data"), {"seed": seed})], (), True, cache, world)
+    return closing_lines(out)
+
+
+def closing_lines(out: Path) -> str:
+    rows = []
     for name in sorted([*(experiment.name for experiment in EXPERIMENTS), FUSION]):
         scores = Run(out / name).scores()
-        lines.append(f"{name:<16}{scores.top(1):>12.1%}{accuracy_within_pairs(scores):>43.1%}")
-    return "\n".join([tables, *lines, "", f"Figures 6 and 7 and the tables are in {out / 'report'}.", NOTICE])
+        rows.append((name, scores.top(1), accuracy_within_pairs(scores)))
+    rows.append(("chance", 1 / len(scores.classes), 0.5))
+    return "\n".join(
+        [
+            f"{'Top-1 per video':<16}{'all classes':>12}{'within time-reversed pairs':>29}",
+            *(f"{name:<16}{overall:>12.1%}{within:>29.1%}" for name, overall, within in rows),
+            f"\nOpen {out / 'report/index.html'} for the paper's figures and tables.",
+            NOTICE,
+        ]
+    )
 
 
 def accuracy_within_pairs(scores: Scores) -> float:

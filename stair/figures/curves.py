@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,15 @@ from matplotlib.ticker import MaxNLocator
 
 from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, styled
 from stair.results.experiments import Experiment
-from stair.results.reading import DatasetResults
+from stair.results.reading import DatasetResults, by_seed
+from stair_core.console import say
 from stair_core.errors import StairError
 from stair_core.runs.folder import Run, find_runs
 from stair_core.text import printable
 
 Log = Sequence[Mapping[str, float]]
 BLUE, RED = COLOURS[:2]
+LINE_STYLES = "-", "--", "-."
 DROP: dict[str, Any] = {"linestyle": ":", "linewidth": 0.9}
 TESTED: dict[str, Any] = {"marker": "o", "markersize": 7, "color": BLUE, "markerfacecolor": "none"}
 
@@ -33,7 +35,7 @@ def figure6(data: DatasetResults) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 4.4))
     columns = figure.subplots(2, 2, sharex="col").T
     legend = {}
-    for (loss, accuracy), letter, model in zip(columns, "ab", ("spatial", "temporal"), strict=True):
+    for (loss, accuracy), (model, title) in zip(columns, data.headings("figure6").items(), strict=True):
         experiment = next(iter(data.of(model)), None)
         logs = _logs(experiment)
         for axes, quantity in ((loss, "loss"), (accuracy, "accuracy")):
@@ -42,10 +44,10 @@ def figure6(data: DatasetResults) -> Figure:
             legend |= _mark_drops(axes, logs, numbered=axes is accuracy)
             _finish(axes, quantity, logs)
         legend |= _mark_final(accuracy, experiment, logs)
-        _add_title(loss, f"({letter}) {model.capitalize()} net", data, experiment, logs)
+        _add_title(loss, title, data, experiment, logs)
         accuracy.set_xlabel("Epoch")
     figure.align_ylabels()
-    _add_legend(figure, legend, 5)
+    _add_legend(figure, legend.items(), 5)
     return figure
 
 
@@ -55,7 +57,8 @@ def figure7(data: DatasetResults) -> Figure:
     figure = Figure(figsize=(4.4, 3.3))
     loss = figure.subplots()
     accuracy = loss.twinx()
-    experiment = next(iter(data.of("resnet3d-30")), None)
+    ((model, title),) = data.headings("figure7").items()
+    experiment = next(iter(data.of(model)), None)
     logs = _logs(experiment)
     legend = {}
     for axes, quantity, colour, style in ((loss, "loss", RED, "--"), (accuracy, "accuracy", BLUE, "-")):
@@ -68,37 +71,54 @@ def figure7(data: DatasetResults) -> Figure:
     loss.grid(False)
     accuracy.grid(False)
     accuracy.spines.right.set_visible(True)
-    _add_title(loss, "3D ResNet, 30 frames", data, experiment, logs)
+    _add_title(loss, title, data, experiment, logs)
     loss.set_xlabel("Epoch")
-    _add_legend(figure, legend, 2)
+    _add_legend(figure, legend.items(), 2)
     return figure
 
 
 @styled()
-def overlay(folders: Sequence[Path | str]) -> Figure:
-    """The curves so far of every run in or below `folders`, each in its own colour."""
-    logs = _named_logs([Path(folder) for folder in folders])
-    figure = Figure(figsize=(PAGE_WIDTH, 4.6 + 0.08 * len(logs)))
+def overlay(folders: Sequence[Path | str], smooth: float = 0, each: bool = False) -> Figure:
+    """The curves so far of every run in or below `folders`.
+
+    Runs that differ only in seed share a curve, unless `each`. `smooth` is the weight of `smoothed`.
+    """
+    groups = _named_logs([Path(folder) for folder in folders], each)
+    columns = 2 if max(len(name) for name, _ in groups) > 22 else 4
+    figure = Figure(figsize=(PAGE_WIDTH, 4.7 + 0.17 * math.ceil(len(groups) / columns)))
     grid = figure.subplots(2, 2, sharex=True, sharey="row")
-    legend = {}
-    looks = itertools.cycle(itertools.product(("-", "--", "-."), COLOURS))
-    for (name, log), (style, colour) in zip(logs.items(), looks, strict=False):
+    legend, drops = [], False
+    looks = itertools.cycle(itertools.product(LINE_STYLES, COLOURS))
+    for (name, logs), (style, colour) in zip(groups, looks, strict=False):
         for row, quantity in zip(grid, ("loss", "accuracy"), strict=True):
             for axes, prefix in zip(row, ("main", "validation/main"), strict=True):
-                curve = _draw_curve(axes, [log], f"{prefix}/{quantity}", color=colour, linestyle=style)
-                _mark_drops(axes, [log], colour=colour)
-        legend[name if log else f"{name} (no epoch yet)"] = curve
-    if any(map(rate_drops, logs.values())):
-        legend["learning rate drops"] = Line2D([], [], color=GREY, **DROP)
+                curve = _draw_curve(axes, logs, f"{prefix}/{quantity}", smooth, color=colour, linestyle=style)
+                if len(groups) <= len(COLOURS):  # or a mark's colour would not tell whose it is
+                    drops |= bool(_mark_drops(axes, logs, colour=colour))
+        legend.append((name, curve))
+    if drops:
+        legend.append(("learning rate drops", Line2D([], [], color=GREY, **DROP)))
     for column, title in zip(grid.T, ("Training", "Validation"), strict=True):
         for axes, quantity in zip(column, ("loss", "accuracy"), strict=True):
-            _finish(axes, quantity, list(logs.values()))
+            _finish(axes, quantity, [log for _, logs in groups for log in logs])
             axes.label_outer()
         column[0].set_title(title)
         column[1].set_xlabel("Epoch")
+    remarks = ["A band is the range of the seeds around their mean."] * any(len(logs) > 1 for _, logs in groups)
+    remarks += [f"Smoothed with weight {smooth:g}."] * bool(smooth)
+    if remarks:
+        figure.suptitle(" ".join(remarks), fontsize=6.5, color=GREY)
+    if len(groups) > len(LINE_STYLES) * len(COLOURS):
+        say(f"Some of the {len(groups)} curves look alike. To tell them apart, name fewer runs.")
     figure.align_ylabels()
-    _add_legend(figure, legend, 2 if max(map(len, legend)) > 22 else 4)
+    _add_legend(figure, legend, columns)
     return figure
+
+
+def smoothed(values: Sequence[float], weight: float) -> list[float]:
+    """TensorBoard's smoothing: the mean so far, in which each epoch counts `weight` times as much as the next."""
+    sums = itertools.accumulate(values, lambda total, value: weight * total + value) if weight else values
+    return [total * (1 - weight) / (1 - weight**count) for count, total in enumerate(sums, 1)]
 
 
 def rate_drops(log: Log) -> list[int]:
@@ -106,7 +126,8 @@ def rate_drops(log: Log) -> list[int]:
     return [int(entry["epoch"]) for entry, after in itertools.pairwise(log) if after["lr"] < 0.999 * entry["lr"]]
 
 
-def _named_logs(folders: list[Path]) -> dict[str, Log]:
+def _named_logs(folders: list[Path], each: bool) -> list[tuple[str, list[Log]]]:
+    """For each curve, its name in the legend and the logs that have an epoch."""
     runs: dict[Path, Run] = {}
     for folder in folders:
         # A fusion is not trained by epochs.
@@ -115,7 +136,28 @@ def _named_logs(folders: list[Path]) -> dict[str, Log]:
             raise StairError(f"{folder} holds no training run. Give a folder that `stair train` wrote into.")
         runs |= {run.folder: run for run in found}
     base = os.path.commonpath([folder.parent for folder in runs])
-    return {str(folder.relative_to(base)): run.log() for folder, run in runs.items()}
+    names = {run: str(folder.relative_to(base)) for folder, run in runs.items()}
+    logs = {run: run.log() for run in names}
+    groups = [[run] for run in names] if each else by_seed(names)
+    named: list[tuple[str, list[Log]]] = []
+    for group in groups:
+        begun = [run for run in group if logs[run]]
+        name = label(_shared_name([names[run] for run in begun or group], set(names.values())))
+        remark = " (no epoch yet)" if not begun else f" ({len(begun)} seeds)" * (len(begun) > 1)
+        named.append((name + remark, [logs[run] for run in begun]))
+    return named
+
+
+def _shared_name(names: list[str], every: set[str]) -> str:
+    """Such as "seed*/lrcn", if that fits no other run."""
+    start = _shared_start(names)
+    end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
+    fits = {name for name in every if name.startswith(start) and name[len(start) :].endswith(end)}
+    return f"{start}*{end}" if len(names) > 1 and (start or end) and fits == set(names) else ", ".join(names)
+
+
+def _shared_start(texts: list[str]) -> str:
+    return "".join(own[0] for own in itertools.takewhile(lambda own: len(set(own)) == 1, zip(*texts, strict=False)))
 
 
 def _logs(experiment: Experiment | None) -> list[Log]:
@@ -139,19 +181,23 @@ def _add_title(axes: Axes, title: str, data: DatasetResults, experiment: Experim
     axes.set_title(title, loc="left", pad=7 + 8 * len(lines))
 
 
-def _draw_curve(axes: Axes, logs: Sequence[Log], key: str, **style: Any) -> Line2D:
-    """The mean of the logs, and their range if there are several."""
-    by_epoch: dict[float, list[float]] = {}
-    for entry in itertools.chain(*logs):
-        if entry.get(key) is not None:
-            by_epoch.setdefault(entry["epoch"], []).append(entry[key] * (100 if key.endswith("accuracy") else 1))
-    epochs, values = list(by_epoch), by_epoch.values()
-    marker = "o" if len(epochs) == 1 else None  # a line through one point is invisible
-    (curve,) = axes.plot(epochs, [np.mean(v) for v in values], marker=marker, markersize=3, **style)
+def _draw_curve(axes: Axes, logs: Sequence[Log], key: str, smooth: float = 0, **style: Any) -> Line2D:
+    """The mean of the logs, and their range if there are several.
+
+    The mean ends with the shortest log, or it would jump there. The others go on as thin lines.
+    """
+    scale = 100 if key.endswith("accuracy") else 1
+    curves = [smoothed([scale * entry[key] for entry in log], smooth) for log in logs]
+    shared = min(map(len, curves), default=0)
+    epochs, values = np.arange(1, shared + 1), np.array([curve[:shared] for curve in curves] or [[]])
+    marker = "o" if shared == 1 else None  # a line through one point is invisible
+    (line,) = axes.plot(epochs, values.mean(axis=0), marker=marker, markersize=3, **style)
     if len(logs) > 1:
-        low, high = list(map(min, values)), list(map(max, values))
-        axes.fill_between(epochs, low, high, color=style["color"], alpha=0.2, linewidth=0)
-    return curve
+        axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=style["color"], alpha=0.2, linewidth=0)
+    for curve in curves:
+        if len(curve) > shared:
+            axes.plot(range(shared, len(curve) + 1), curve[shared - 1 :], linewidth=0.5, **style)
+    return line
 
 
 def _mark_drops(axes: Axes, logs: Sequence[Log], numbered: bool = False, colour: str = GREY) -> dict[str, Line2D]:
@@ -192,5 +238,6 @@ def _finish(axes: Axes, quantity: str, logs: Sequence[Log]) -> None:
         axes.set_yticks([])
 
 
-def _add_legend(figure: Figure, entries: dict[str, Line2D], columns: int) -> None:
-    figure.legend(entries.values(), map(label, entries), loc="outside lower center", ncols=columns, columnspacing=1.2)
+def _add_legend(figure: Figure, entries: Iterable[tuple[str, Line2D]], columns: int) -> None:
+    names, lines = zip(*entries, strict=True)
+    figure.legend(lines, names, loc="outside lower center", ncols=columns, columnspacing=1.2)

@@ -12,7 +12,7 @@ from stair.figures.style import render
 from stair.report.page import render_page
 from stair.results.reading import DatasetResults, read_results
 from stair.tables.errors import ERROR_TABLES, error_tables
-from stair.tables.paper import TABLES, paper_models, tables_for
+from stair.tables.paper import TABLES, tables_for
 from stair.tables.table import Table
 from stair_core.console import say
 from stair_core.files import Outputs
@@ -64,7 +64,7 @@ def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
 
 def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figure]]:
     for draw in (figure6, figure7):
-        if draw.__name__ in wanted or ("page" in wanted and paper_models(data)):
+        if draw.__name__ in wanted or ("page" in wanted and data.paper_models):
             yield draw.__name__, draw(data)
     if "page" in wanted and data.scored:
         yield "confusion", confusion_matrix(data)

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from dataclasses import replace
 
 import numpy as np
 from tabulate import tabulate
@@ -49,10 +50,8 @@ def review(run: Run, results: Run | None = None, files: bool = True) -> str:
         f"The mean over the classes is {statistics.fmean(recalls):.1%}.",
         _by_class(scores),
     ]
-    columns, texts = mistakes(scores).layout()
-    if texts:
-        table = tabulate(texts[:SHOWN_MISTAKES], [column.name for column in columns], disable_numparse=True)
-        parts.append(f"Worst mistakes:\n{table}")
+    if (listed := mistakes(scores)).rows:
+        parts.append(f"Worst mistakes:\n{replace(listed, rows=listed.rows[:SHOWN_MISTAKES]).text()}")
     if files:
         paths = {"Model": run.model_path, "Scores": results.scores_path()}
         written = {"Figure": results.folder / FIGURE, "All mistakes": results.folder / MISTAKES}

@@ -13,14 +13,15 @@ from stair_core.runs.records import RANDOM, Metrics, Record
 NEUTRAL = ("seed", "layers", "precision", "micro_batch")
 
 
-def objections(run: Run | Path | str, metrics: Metrics | None = None) -> list[str]:
+def objections(run: Run | Path | str, metrics: Metrics | None = None, named: bool = True) -> list[str]:
     """Why the run's score may not be compared with the paper, as sentences. There are none if it may.
 
-    `metrics` are those of an evaluation of the run, in place of its own.
+    `metrics` are those of an evaluation of the run, in place of its own. Unless `named`, the sentences name no
+    network, so that runs can share them.
     """
     run = run if isinstance(run, Run) else Run(Path(run))
     record, metrics = run.record(), metrics or run.metrics()
-    reasons = deviations(run)
+    reasons = deviations(run, named)
     if metrics.dataset.version == "v1.1":
         reasons.append("The data is STAIR Actions v1.1; the paper used v1.0.")
     elif metrics.dataset.version == "custom":
@@ -48,19 +49,19 @@ def has_papers_recipe(run: Run) -> bool:
     return all(recipe and recipe.in_paper for _, recipe in recipes_of(run))
 
 
-def deviations(run: Run) -> list[str]:
+def deviations(run: Run, named: bool = True) -> list[str]:
     """How the run's training departs from the paper's."""
     networks = recipes_of(run)
     return [
-        f"{record.kind}: {text}" if len(networks) > 1 else text
+        f"{record.kind}: {text}" if named and len(networks) > 1 else text
         for record, recipe in networks
-        for text in _deviations(record, recipe)
+        for text in _deviations(record, recipe, named)
     ]
 
 
-def _deviations(record: Record, recipe: Recipe | None) -> Iterator[str]:
+def _deviations(record: Record, recipe: Recipe | None, named: bool) -> Iterator[str]:
     if not (recipe and recipe.in_paper):
-        yield f"{record.name} is not one of the paper's recipes."
+        yield f"{record.name} is not one of the paper's recipes." if named else "The recipe is not the paper's."
         return
     preset = RECIPES[recipe.name]
     for name, ours, usual in recipe.differences(preset.changed(record.init_settings).fields()):

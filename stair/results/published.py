@@ -19,6 +19,7 @@ class PublishedAccuracy:
 class PublishedDataset:
     title: str
     version: str
+    splits: int
     size: dict[str, int]
     accuracy: dict[str, PublishedAccuracy]  # by model
     gaps: dict[str, str]  # why a model of the paper has no accuracy
@@ -27,7 +28,8 @@ class PublishedDataset:
 def _dataset(entry: dict[str, Any]) -> PublishedDataset:
     sources, cells = _FILE["sources"], entry["accuracy"].items()
     accuracy = {model: PublishedAccuracy(cell["value"], **sources[cell["source"]]) for model, cell in cells}
-    return PublishedDataset(entry["title"], entry["version"], entry.get("size", {}), accuracy, entry.get("gaps", {}))
+    size, gaps = entry.get("size", {}), entry.get("gaps", {})
+    return PublishedDataset(entry["title"], entry["version"], entry["splits"], size, accuracy, gaps)
 
 
 def fusion_model(kind: str) -> str:
@@ -38,7 +40,8 @@ def fusion_model(kind: str) -> str:
 _FILE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 MODELS: dict[str, str] = _FILE["models"]
-TABLE_MODELS: dict[str, list[str]] = _FILE["tables"]
+HEADINGS: dict[str, dict[str, str]] = _FILE["headings"]
 DATASETS = {name: _dataset(entry) for name, entry in _FILE["datasets"].items()}
+OWN_DATASET = DATASETS["stair"]
 GROUPS: dict[str, list[str]] = _FILE["groups"]
 HARD_GROUPS: dict[str, list[list[str]]] = _FILE["hard_groups"]

@@ -59,14 +59,15 @@ def confused_pairs(data: DatasetResults) -> Table:
 
 def fusion_test(data: DatasetResults) -> Table:
     """McNemar's exact test, run by run: seeds share their videos, so pooling them would overstate the evidence."""
-    averages = {outcome.run: outcome for outcome in data.outcomes if outcome.model == "average"}
+    averages = {outcome.run: outcome for outcome in data.outcomes if outcome.is_alternative}
     rows = []
-    for experiment in data.of("svm"):
+    for experiment in data.experiments:
         for outcome in experiment.finished:
-            svm, average = outcome.scores.correct, averages[outcome.run].scores.correct
-            wins, losses = int((svm & ~average).sum()), int((average & ~svm).sum())
-            run: list[Cell] = [experiment.recipe, outcome.split, outcome.seeds[0], len(svm)]
-            rows.append(Row([*run, wins, losses, _percent(wins - losses, len(svm)), mcnemar(wins, losses)]))
+            if outcome.run in averages and not outcome.is_alternative:
+                svm, average = outcome.scores.correct, averages[outcome.run].scores.correct
+                wins, losses = int((svm & ~average).sum()), int((average & ~svm).sum())
+                run: list[Cell] = [experiment.recipe, outcome.split, outcome.seeds[0], len(svm)]
+                rows.append(Row([*run, wins, losses, _percent(wins - losses, len(svm)), mcnemar(wins, losses)]))
     counts = [Column(name, "d") for name in ("Split", "Seed", "Videos", "Only SVM right", "Only average right")]
     columns = [Column("Recipe"), *counts, Column("SVM minus average", "+z.1f"), Column("p", ".2g")]
     return Table("fusion_test", _title("McNemar's exact test of SVM against average fusion", data), columns, rows)

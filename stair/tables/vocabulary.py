@@ -9,7 +9,8 @@ from stair.results.reading import DatasetResults
 from stair.tables.table import Cell, Column, Row, Table
 
 PUBLISHED: dict[str, list[Cell]] = {"ActivityNet": [49, 28], "Kinetics-400": [122, 54], "AVA": ["not available"] * 2}
-MAPPING = (
+CAPTION = (
+    "Each pair counts the other dataset's classes that have a match, and the classes of STAIR Actions that they match. "
     "MetaVD (Yoshikawa, Shigeto and Takeuchi, CC BY 4.0) is another mapping than the paper's. "
     "Two classes match here if they are equal, or one is a kind of the other."
 )
@@ -28,7 +29,8 @@ def table3(results: Sequence[DatasetResults] = ()) -> Table:
     rows = []
     for dataset in dict.fromkeys([*PUBLISHED, *pairs]):
         counts: list[Cell] = [len(set(names)) for names in zip(*pairs[dataset], strict=True)]
-        notes = [MAPPING] * bool(counts) + ([NOTES[dataset]] if dataset in NOTES else [])
+        notes = [NOTES[dataset]] if dataset in NOTES else []
         rows.append(Row([dataset, *PUBLISHED.get(dataset, [None, None]), *(counts or [None, None])], notes))
     columns = [Column(f"{side}, {source}", "d") for source in ("published", "MetaVD") for side in ("Theirs", "STAIR's")]
-    return Table("table3", "Table 3. Classes that match those of STAIR Actions", [Column("Data"), *columns], rows)
+    title = "Table 3. Classes that match those of STAIR Actions"
+    return Table("table3", title, [Column("Data"), *columns], rows, CAPTION)

@@ -1,5 +1,6 @@
 """A run folder: which files it has, and reading and writing them. docs/formats.md lists their entries."""
 
+import fcntl
 import json
 import shutil
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from stair_core.runs.records import FORMAT, Metrics, Record
 from stair_core.runs.scores import Scores
 
 T = TypeVar("T", Record, Metrics)
-DRAFT = ".draft"
+DRAFT, LOCK = ".draft", ".lock"
 LOG_KEYS = {"epoch", "lr", "main/loss", "main/accuracy", "validation/main/loss", "validation/main/accuracy"}
 
 
@@ -55,6 +56,16 @@ class Run:
         return self.metrics_path.exists()
 
     @property
+    def in_use(self) -> bool:
+        """Whether a job has `locked` it. Asking writes nothing, so the folder may be read-only."""
+        try:
+            with (self.folder / LOCK).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    @property
     def draft(self) -> "Run":
         """Where a job writes its record, model and results: aside, if there are finished ones to lose."""
         return Run(self.folder / DRAFT) if self.finished else self
@@ -87,7 +98,7 @@ class Run:
     def log(self) -> list[dict[str, float]]:
         """One entry for each finished epoch."""
         log = _read_json(self.log_path) if self.log_path.exists() else []
-        if isinstance(log, list) and all(isinstance(entry, dict) and entry.keys() >= LOG_KEYS for entry in log):
+        if isinstance(log, list) and all(map(_is_log_entry, log)):
             return log
         raise StairError(f"{self.log_path} was not written by stair-actions, or has lost entries.")
 
@@ -114,7 +125,7 @@ class Run:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             # The wait lets the processes of a job that was just killed get out of the way.
-            held = filelock.FileLock(self.folder / ".lock").acquire(timeout=2)
+            held = filelock.FileLock(self.folder / LOCK).acquire(timeout=2)
         except filelock.Timeout:
             raise StairError(f"another job is using {self.folder}. Wait for it, or choose another --out.") from None
         with held:
@@ -128,6 +139,10 @@ class Run:
 def find_runs(folder: Path) -> list[Run]:
     """Every run in or below `folder`."""
     return [Run(path.parent) for path in sorted(folder.rglob("recipe.json")) if path.parent.name != DRAFT]
+
+
+def _is_log_entry(entry: Any) -> bool:
+    return isinstance(entry, dict) and {type(entry.get(key)) for key in LOG_KEYS} <= {int, float}
 
 
 def _read_json(path: Path) -> Any:

@@ -1,11 +1,15 @@
+import shutil
+
 import matplotlib
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stair.cli import stair
 from stair.figures.comparison import accuracies, confusion_matrix
-from stair.figures.curves import figure6, figure7, overlay, rate_drops
+from stair.figures.curves import figure6, figure7, overlay, rate_drops, smoothed
 from stair.figures.style import render
 from stair.results.reading import read_results
 from stair_core.errors import StairError, UsageError
@@ -99,6 +103,48 @@ def test_overlay_tells_namesakes_apart_and_takes_runs_in_progress(tmp_path):
     render(figure, "png")
     assert legend(figure) == ["_料理 $a$/run", "b/new (no epoch yet)", "b/run", "learning rate drops"]
     assert [len(line.get_xdata()) for line in figure.axes[0].lines if line.get_linestyle() == "-"] == [10, 0, 3]
+
+
+def test_seeds_share_a_mean_and_a_band_and_other_runs_do_not(tmp_path):
+    brief = {"epochs": 10, "lr_drops": []}
+    runs = [make_run(tmp_path / f"seed{seed}/a", "lrcn", 0.3 + seed / 5, seed=seed, **brief) for seed in range(3)]
+    make_run(tmp_path / "x-lr", "lrcn", seed=3, lr=0.5, **brief)
+    make_run(tmp_path / "x-split", "lrcn", seed=4, split=2, **brief)
+    make_run(tmp_path / "x-data", "lrcn", seed=5, classes="xy", **brief)
+    shutil.copytree(runs[0].folder, tmp_path / "x-copy")
+    figure = overlay([tmp_path])
+    assert legend(figure) == ["seed*/a (3 seeds)", "x-copy", "x-data", "x-lr", "x-split"]
+    losses = np.array([column(run, "main/loss") for run in runs])
+    assert np.allclose(figure.axes[0].lines[0].get_xydata(), list(enumerate(losses.mean(axis=0), 1)))
+    (band,) = figure.axes[0].collections
+    edges = {*enumerate(losses.min(axis=0), 1), *enumerate(losses.max(axis=0), 1)}
+    assert set(map(tuple, band.get_paths()[0].vertices)) == edges
+    assert len(legend(overlay([tmp_path], each=True))) == 7
+
+
+def test_a_mean_ends_with_its_shortest_run_and_a_name_fits_no_other_run(tmp_path):
+    brief = {"epochs": 10, "lr_drops": []}
+    whole = make_run(tmp_path / "run1", "lrcn", **brief)
+    make_run(tmp_path / "run2", "lrcn", seed=1, finished=False, **brief)
+    make_run(tmp_path / "run3", "lrcn", lr=0.5, **brief)
+    figure = overlay([tmp_path])
+    assert legend(figure) == ["run1, run2 (2 seeds)", "run3"]
+    mean, rest, _ = figure.axes[0].lines
+    assert list(mean.get_xdata()) == [1, 2, 3]
+    assert np.allclose(rest.get_xydata(), list(enumerate(column(whole, "main/loss"), 1))[2:])
+
+
+@given(st.lists(st.floats(0, 100), min_size=1, max_size=30), st.floats(0, 0.999))
+def test_smoothing_is_a_weighted_mean_of_the_epochs_so_far(values, weight):
+    expected = [np.average(values[: n + 1], weights=weight ** np.arange(n, -1, -1)) for n in range(len(values))]
+    assert smoothed(values, weight) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_smoothed_plot_says_so(tmp_path):
+    losses = column(make_run(tmp_path / "r", "lrcn", epochs=2), "main/loss")
+    figure = overlay([tmp_path], smooth=0.5)
+    assert np.allclose(figure.axes[0].lines[0].get_ydata(), [losses[0], (losses[0] + 2 * losses[1]) / 3])
+    assert figure.get_suptitle() == "Smoothed with weight 0.5."
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("new/a.PDF", b"%PDF"), ("a.svg", b"<?xml")])

@@ -43,6 +43,7 @@ def test_the_demos_report(demo_runs, tmp_path):
     for table in ("table2", "table3", "table4", "table5", "table6"):
         assert (tmp_path / f"{table}.md").read_text(encoding="utf-8") in printed
         assert all((tmp_path / f"{table}.{suffix}").exists() for suffix in ("csv", "tex"))
+    assert "Ablation" not in printed
     for figure in ("figure6", "figure7"):
         assert (tmp_path / f"{figure}.png").exists()
         assert b"/Type3" not in (tmp_path / f"{figure}.pdf").read_bytes()

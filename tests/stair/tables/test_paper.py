@@ -10,7 +10,8 @@ from scipy.stats import binomtest
 from stair.results import objections
 from stair.results.published import GROUPS, HARD_GROUPS
 from stair.results.reading import read_results
-from stair.tables.paper import other_models, table2, table4, table5, table6
+from stair.tables.measured import other_models
+from stair.tables.paper import table2, table4, table5, table6
 from tests.support.fabricate import STAIR, STAIR_CLASSES, UCF101, make_run, make_scores
 
 
@@ -25,7 +26,8 @@ def numbers(row, *columns):
 
 
 def test_published_values_are_the_papers_and_say_whose_runs_they_are(tmp_path):
-    make_run(tmp_path / "r", "lrcn", data={"name": "folders", "version": "custom"})
+    for name in ("ucf101", "hmdb51"):
+        make_run(tmp_path / name, "two-stream", data=UCF101 | {"name": name}, finished=False)
     expected = {
         "STAIR Actions v1.0": ("70.4 54.1 73.1 73.7", "none given 73.7 76.5", "paper's run"),
         "UCF101": ("73.0 83.7 86.9 88.0", "87.2 88.0 87.7", "quoted"),
@@ -36,7 +38,7 @@ def test_published_values_are_the_papers_and_say_whose_runs_they_are(tmp_path):
             found = rows(table, tmp_path, Data=data)
             assert " ".join(row["Published"] for row in found) == text
             assert {row["Source"] for row in found} - {""} == {source}
-            assert {(row["Measured"], row["Difference"]) for row in found} == {("not run", "")}
+            assert {(row["Measured"], row["Difference"]) for row in found} <= {("not run", ""), ("unfinished", "")}
     lengths = rows(table5, tmp_path, Data="STAIR Actions v1.0")
     assert [row["Published"] for row in lengths] == ["not available", "76.5", "not available"]
 
@@ -126,7 +128,7 @@ def test_a_kind_that_this_version_does_not_know_is_reported_beside_chance(tmp_pa
     run = make_run(tmp_path / "r", "lrcn", scores=make_scores("abcd", [0, 0, 0, 1, 2], [0, 0, 1, 1, 1]))
     run.write_record(replace(run.record(), name="my-net", kind="MyRecipe"))
     (row,) = rows(other_models, tmp_path, Model="my-net")
-    assert numbers(row, "Measured", "Chance", "Commonest class") == [60, 25, 60]
+    assert numbers(row, "Top-1", "Chance", "Commonest class") == [60, 25, 60]
 
 
 def test_copies_and_unfinished_runs_are_not_counted_as_seeds(tmp_path):

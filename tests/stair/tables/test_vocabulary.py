@@ -24,4 +24,4 @@ def test_the_published_counts_stand_beside_another_mappings():
         ["ActivityNet", 49, 28, 76, 32],
         ["Kinetics-400", 122, 54, 132, 47],
     ]
-    assert "another mapping" in table.notes[0] and "CC BY 4.0" in table.notes[0]
+    assert "another mapping" in table.caption and "CC BY 4.0" in table.caption
