@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stair_core.errors import UsageError
-from stair_core.exports import lazily
+from stair_core.exports import lazily, refuse_namesake
 
 if TYPE_CHECKING:
     from stair.models.own import ClipRecipe
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from stair_core.models.recipe import Recipe
 
 ZERO_SHOT = "zero-shot"
+
+refuse_namesake("flow")
 
 __all__ = ["ClipRecipe", "VideoDataset", "load"]
 __getattr__ = lazily(__name__, ClipRecipe="stair.models.own", VideoDataset="stair.training.video_dataset")

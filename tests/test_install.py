@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("stair", "stair_core", "flow", "lrcn", "two_stream", "resnet3d")
 
@@ -34,6 +36,14 @@ print(chainer.__version__, chainer.__file__)"""
     environment = os.environ | {"PYTHONPATH": str(site)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=tmp_path, text=True)
     assert printed.split() == ["7.8.1", str(site / "chainer" / "__init__.py")]
+
+
+@pytest.mark.parametrize(("package", "own"), [("stair", "flow.py"), ("two_stream", "flow/__init__.py")])
+def test_a_users_module_that_hides_flow_is_named(tmp_path, package, own):
+    (tmp_path / own).parent.mkdir(exist_ok=True)
+    (tmp_path / own).touch()
+    done = subprocess.run([sys.executable, "-c", f"import {package}"], cwd=tmp_path, capture_output=True, text=True)
+    assert f"{tmp_path / own} hides the package flow" in done.stderr
 
 
 def test_help_imports_no_heavy_library():
