@@ -18,6 +18,22 @@ def test_a_file_as_notepad_saves_it_equals_the_list(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "action\nsit, then\xa0stand\ncafe\u0301\ncafé",
+        'My classes\n""\nLabel\naction\n"sit, then stand"\ncafé',
+        'action,,\n"sit, then stand",,\n,,\ncafé,,',
+        'id,English,Japanese\na001,action,動作\na002,"sit, then stand",\n\na003,café,',
+        ',label\n0,action\n1,"sit, then stand"\n2,café',
+        "sep=;\nNo.;Class name\n0;action\n1;sit, then stand\n2;café",
+    ],
+)
+def test_a_file_as_a_spreadsheet_saves_it(tmp_path, text):
+    (tmp_path / "classes.csv").write_bytes(text.encode())
+    assert read_classes(str(tmp_path / "classes.csv")) == ("action", "sit, then stand", "café")
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (None, "no such file"),
