@@ -5,6 +5,7 @@ Settings are the fields of a frozen dataclass. `owner` names it in messages, as 
 
 import dataclasses
 import difflib
+import functools
 import math
 import typing
 from collections.abc import Mapping
@@ -71,6 +72,7 @@ def check(settings: Any) -> None:
             raise UsageError(f"{name}={value!r} is not valid: it takes {error}.") from None
 
 
+@functools.cache
 def _rules(kind: Any) -> dict[str, tuple[Any, tuple[float, float]]]:
     """The type and the range of each field."""
     hints = typing.get_type_hints(kind)
