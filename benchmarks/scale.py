@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.machine import processor
 from stair.catalogue import RECIPES
 from stair_core.cache.store import Cache
 from stair_core.parallel.devices import Resources
@@ -89,6 +90,7 @@ def main(argv: list[str] | None = None) -> None:
         folder = Path(scratch)
         tiny, cache = make_dataset(folder / "tiny"), Cache(folder / "cache")
         first_step(tiny, cache, folder / "compiling")
+        print(f"{processor()}\n")
         print("| Videos | Seconds to the end of the first step | CPU seconds | Peak MB |\n|--:|--:|--:|--:|")
         for times in args.times:
             data = folder / f"data-{times}"

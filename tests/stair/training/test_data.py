@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from flow import codec
+from stair import load
 from stair.models.streams import LevelledFrames, SteadyFlow
 from stair.results import read_results
 from stair.training.data import DataChoice, make_ready
@@ -173,6 +174,16 @@ def test_clips_of_recordings_and_frame_folders_give_what_their_videos_give(tmp_p
         stair(*training(RECIPE, forms, tmp_path / suffix, *lists))
         for results in Run(tmp_path / suffix), evaluated(tmp_path / suffix):
             assert results.scores().probabilities == pytest.approx(Run(tmp_path / "run").scores().probabilities)
+
+
+def test_predicting_crops_bars_and_brings_a_slow_video_to_the_training_rate(trained):
+    model = load(trained[1])  # trained on 10 frames a second
+    frames = np.stack(list(moving_square(MOTIONS["up"], 0))) // 2 + 100
+    expected = model.predict(frames.repeat(2, 0), fps=10).probabilities
+    assert model.predict(frames, fps=5).probabilities == pytest.approx(expected)
+    assert model.predict(frames, fps=10).probabilities != pytest.approx(expected)
+    barred = np.pad(frames, ((0, 0), (0, 0), (20, 20), (0, 0)))
+    assert model.predict(barred, fps=5).probabilities == pytest.approx(expected)
 
 
 def write_flow(data, folder, whole_path=True):
