@@ -6,7 +6,7 @@ A field is float32 (H, W, 2): the motion in pixels from one frame to the next, d
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from flow.settings import METHODS, TVL1, Brox
+from flow.settings import METHODS, TVL1, Brox, Guided
 
 if TYPE_CHECKING:
     from flow.colours import colour
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from flow.files.stored import read
     from flow.geometry import mirror, resize
 
-__all__ = ["METHODS", "TVL1", "Brox", "colour", "compute", "mirror", "read", "resize", "stream"]
+__all__ = ["METHODS", "TVL1", "Brox", "Guided", "colour", "compute", "mirror", "read", "resize", "stream"]
 
 # Imported on first use: `stair --help` and the loader's workers import this package too.
 _HOMES = {

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from flow.kernels import brox, images, tvl1
+from flow.kernels import brox, guided, images, tvl1
 from flow.kernels.images import MARGIN
 from flow.kernels.median import median
 from flow.kernels.pixel import Planes, allocate, cleared
-from flow.settings import TVL1, Brox, Settings
+from flow.settings import TVL1, Brox, Guided, Settings
 
 Size = tuple[int, int]
 
@@ -36,51 +36,69 @@ class Backend(Protocol):
 
 def estimate(backend: Backend, grey: Any, settings: Settings) -> Iterator[Planes]:
     """The flow between N frames, (N, H, W) on the device, in parts that join to (N - 1, 2, H, W)."""
-    opencv = isinstance(settings, TVL1) and settings.opencv
-    pyramid = _pyramid(backend, grey, settings, opencv)
-    together = max(backend.together // grey[0].size, 1)
-    for start in range(0, len(grey) - 1, together):
-        flow: Planes | None = None
-        for features in reversed(pyramid):
-            frames = features[start : start + together + 1]
-            size = (frames.shape[2] - 2 * MARGIN, frames.shape[3] - 2 * MARGIN)
-            coarse, flow = flow, allocate(backend.xp, len(frames) - 1, 2, *size)
-            if coarse is None:
-                cleared(flow)
-            else:
-                step_y, step_x = coarse.shape[2] / size[0], coarse.shape[3] / size[1]
-                for channel, step in enumerate((step_x, step_y)):
-                    gain = 1 / (settings.scale if opencv else step)
-                    backend.run(images.resize, flow, coarse, channel, step_y, step_x, gain)
-            if isinstance(settings, TVL1):
-                flow = _refine_tvl1(backend, frames, flow, settings)
-            else:
-                flow = _refine_brox(backend, frames, flow, settings)
-        assert flow is not None
-        yield flow
+    for flow in _descend(backend, _pyramid(backend, grey, settings), None, settings):
+        yield flow if flow.shape[2:] == grey.shape[1:] else _enlarged(backend, flow, grey.shape[1:], settings)
+
+
+def _descend(backend: Backend, pyramid: list[Planes], coarse: Planes | None, s: Settings) -> Iterator[Planes]:
+    """Refine `coarse` on each level. All pairs go through the small levels together, and part as the levels grow."""
+    *finer, features = pyramid
+    size = (features.shape[2] - 2 * MARGIN, features.shape[3] - 2 * MARGIN)
+    together = max(backend.together // math.prod(size), 1)
+    for start in range(0, len(features) - 1, together):
+        part = slice(start, start + together + 1)
+        frames = features[part]
+        if coarse is None:
+            flow = cleared(allocate(backend.xp, len(frames) - 1, 2, *size))
+        else:
+            flow = _enlarged(backend, coarse[start : start + together], size, s)
+        flow = _refine_tvl1(backend, frames, flow, s) if isinstance(s, TVL1) else _refine_brox(backend, frames, flow, s)
+        yield from _descend(backend, [level[part] for level in finer], flow, s) if finer else [flow]
+
+
+def _as_opencv(settings: Settings) -> bool:
+    return isinstance(settings, TVL1) and settings.opencv
+
+
+def _enlarged(backend: Backend, coarse: Planes, size: Size, settings: Settings) -> Planes:
+    flow = allocate(backend.xp, len(coarse), 2, *size)
+    step_y, step_x = coarse.shape[2] / size[0], coarse.shape[3] / size[1]
+    for channel, step in enumerate((step_x, step_y)):
+        gain = 1 / (settings.scale if _as_opencv(settings) else step)
+        backend.run(images.resize, flow, coarse, channel, step_y, step_x, gain)
+    return flow
 
 
 def _like(backend: Backend, planes: Planes, channels: int) -> Planes:
     return allocate(backend.xp, len(planes), channels, *planes.shape[2:])
 
 
-def _pyramid(backend: Backend, grey: Any, settings: Settings, opencv: bool) -> list[Planes]:
+def _pyramid(backend: Backend, grey: Any, settings: Settings) -> list[Planes]:
     """The frames' features on each level, finest first."""
     image = allocate(backend.xp, len(grey), 1, *grey.shape[1:])
     image[:, 0] = grey
     image = _blurred(backend, image, settings.sigma)
-    pyramid = [_features(backend, image, settings, opencv)]
-    while len(pyramid) < settings.levels:
-        height, width = image.shape[2:]
-        size = round(height * settings.scale), round(width * settings.scale)
-        if min(size) < settings.smallest:
-            break
-        source = image if opencv else _blurred(backend, image, ANTIALIAS * math.sqrt(settings.scale**-2 - 1))
-        steps = (1 / settings.scale,) * 2 if opencv else (height / size[0], width / size[1])
-        image = allocate(backend.xp, len(grey), 1, *size)
-        backend.run(images.resize, image, source, 0, *steps, 1.0)
-        pyramid.append(_features(backend, image, settings, opencv))
+    if isinstance(settings, Guided) and settings.resolution < 1 and _has_room(image, settings.resolution, settings):
+        image = _shrunk(backend, image, settings.resolution, settings)
+    pyramid = [_features(backend, image, settings)]
+    antialias = 0.0 if _as_opencv(settings) else ANTIALIAS * math.sqrt(settings.scale**-2 - 1)
+    while len(pyramid) < settings.levels and _has_room(image, settings.scale, settings):
+        image = _shrunk(backend, _blurred(backend, image, antialias), settings.scale, settings)
+        pyramid.append(_features(backend, image, settings))
     return pyramid
+
+
+def _has_room(image: Planes, scale: float, settings: Settings) -> bool:
+    return round(min(image.shape[2:]) * scale) >= settings.smallest
+
+
+def _shrunk(backend: Backend, image: Planes, scale: float, settings: Settings) -> Planes:
+    height, width = image.shape[2:]
+    size = round(height * scale), round(width * scale)
+    steps = (1 / scale,) * 2 if _as_opencv(settings) else (height / size[0], width / size[1])
+    shrunk = allocate(backend.xp, len(image), 1, *size)
+    backend.run(images.resize, shrunk, image, 0, *steps, 1.0)
+    return shrunk
 
 
 def _blurred(backend: Backend, image: Planes, sigma: float, own: float = 0.0, gain: float = 1.0) -> Planes:
@@ -92,7 +110,8 @@ def _blurred(backend: Backend, image: Planes, sigma: float, own: float = 0.0, ga
     return blurred
 
 
-def _features(backend: Backend, image: Planes, settings: Settings, opencv: bool) -> Planes:
+def _features(backend: Backend, image: Planes, settings: Settings) -> Planes:
+    opencv = _as_opencv(settings)
     if isinstance(settings, TVL1) and settings.flatten:
         image = _blurred(backend, image, SHADING, 1.0, -settings.flatten)
     features = allocate(backend.xp, len(image), 3, image.shape[2] + 2 * MARGIN, image.shape[3] + 2 * MARGIN)
@@ -130,9 +149,22 @@ def _refine_brox(backend: Backend, frames: Planes, flow: Planes, s: Brox) -> Pla
     terms, diffusivity = _like(backend, flow, brox.TERMS), _like(backend, flow, 1)
     for _ in range(s.warps):
         backend.run(brox.linearise, terms, frames[:-1], frames[1:], flow)
+        if isinstance(s, Guided):
+            backend.run(guided.damp, terms, s.curvature)
         for _ in range(s.updates):
             backend.run(brox.diffuse, diffusivity, flow, s.alpha, s.epsilon)
             flow = backend.relax_brox(flow, terms, diffusivity, s)
+        if isinstance(s, Guided):
+            flow = _weighted_median(backend, frames, flow, terms, s)
         if s.median:
             flow = _median(backend, flow)
+    return flow
+
+
+def _weighted_median(backend: Backend, frames: Planes, flow: Planes, terms: Planes, s: Guided) -> Planes:
+    """Along the rows, and then down the columns. It overwrites the flow given."""
+    trust, between = _like(backend, flow, 1), _like(backend, flow, 2)
+    backend.run(guided.judge, trust, flow, terms, s.mismatch, s.squeeze)
+    backend.run(guided.weighted_median, between, flow, trust, frames, 0, guided.SPACING, s.contrast)
+    backend.run(guided.weighted_median, flow, between, trust, frames, guided.SPACING, 0, s.contrast)
     return flow

@@ -93,7 +93,7 @@ class TemporalRecipe(CnnMRecipe):
     activation_bytes: ClassVar[int] = 40
     architecture: ClassVar[tuple[str, ...]] = ("width", "size", "frames", "frame_step", "flow_gain")
 
-    flow: Literal["brox", "tvl1", "tvl1-opencv"]
+    flow: Literal["accurate", "fast", "brox", "tvl1", "tvl1-opencv"]
     flow_bound: float = within(0.1, 1000)  # pixels a frame, beyond which the cache clips
     flow_gain: float = within(1e-6, 1e6)
 

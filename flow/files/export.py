@@ -137,7 +137,10 @@ class Export:
         if not (note := self.notes.get(output)) or not output.exists():
             raise StairError(f"{output} exists, and `stair flow` did not make it there. {WAY_OUT}")
         if note.made != self._made(note.size):
-            raise StairError(f"{output} was made with another method, format or setting. {WAY_OUT}")
+            raise StairError(
+                f"{output} was made with another method, format or setting. Give the options that it was made with, "
+                "remove it, or choose another --out."
+            )
         with _reading(video):
             if note.is_format_1:
                 if note.state == (video.stat().st_size, video.stat().st_mtime_ns):

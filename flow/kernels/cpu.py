@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
-from flow.kernels import brox, images, median, tvl1, wavefronts
+from flow.kernels import brox, guided, images, median, tvl1, wavefronts
 from flow.kernels.pixel import Planes
 from flow.kernels.wavefronts import Flags
 from flow.settings import TVL1, Brox
@@ -19,7 +19,7 @@ from stair_core import jit
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 TYPES = {Planes: types.float32[:, :, :, :], Flags: types.boolean[::1], float: types.float32, int: types.int64}
 
-for _module in (images, median, tvl1, brox, wavefronts):
+for _module in (images, median, tvl1, brox, guided, wavefronts):
     for _function in vars(_module).values():
         if inspect.isfunction(_function) and _function.__module__ == _module.__name__:
             register_jitable(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(_function)

@@ -23,7 +23,7 @@ NOTABLE_CLIPPING = 0.01  # of a video's vectors
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=OUT_FOLDER, help="Folder for the flow. Run again to resume.")
-@click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {DEFAULT_METHOD}, the paper's]")
+@click.option("--method", type=click.Choice(list(METHODS)), help=f"The paper's is brox. [default: {DEFAULT_METHOD}]")
 @settings_option
 @click.option("--format", "kind", type=click.Choice(FORMATS), default="pack", show_default=True)
 @click.option("--short-side", type=int, help="Scale frames to this many pixels first. [default: as in the file]")
@@ -57,8 +57,9 @@ def flow(
     from stair_core.streams import FrameSpec
 
     if None in (method, bound) and Notes(out).began_in_format_1():
+        kept = [option for option, given in (("--method tvl1", method), ("--bound 20", bound)) if given is None]
         method, bound = method or "tvl1", FlowSpec.bound if bound is None else bound
-        say(f"{out} was begun by an earlier version, and keeps its defaults: tvl1, and a bound of 20.")
+        say(f"{out} was begun by an earlier version, and keeps its default of {' '.join(kept)}.")
     method = method or method_with(settings)
     chosen = changed(METHODS[method], settings, f"the flow method {method}") if settings else method
     quality = formats.FORMATS[kind].quality if quality is None else quality

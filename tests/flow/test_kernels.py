@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, optimize
 
 from flow import TVL1, Brox
-from flow.kernels import brox, images, tvl1
+from flow.kernels import brox, guided, images, tvl1
 from flow.kernels.cpu import Cpu
 from flow.kernels.images import MARGIN
 from flow.kernels.median import median
@@ -127,6 +127,38 @@ def test_brox_sweeps_reach_the_minimum_of_the_energy(size):
         run(brox.diffuse, diffusivity, flow, s.alpha, s.epsilon)
         flow = Cpu().relax_brox(flow, planes(terms[None]), diffusivity, s)
     np.testing.assert_allclose(flow.ravel(), optimize.minimize(energy, np.zeros(flow.size)).x, atol=2e-3)
+
+
+@given(sides, sides, st.sampled_from([(0, guided.SPACING), (guided.SPACING, 0)]), st.booleans())
+def test_weighted_median(height, width, step, ties):
+    flow, image = noise(2, height, width), noise(height, width, seed=1)
+    flow, trust = flow.round() if ties else flow, np.exp(noise(height, width, seed=2))
+    out = blank(1, 2, height, width)
+    run(guided.weighted_median, out, planes(flow[None]), planes(trust[None, None]), features(image), *step, 0.7)
+    y, x = np.mgrid[:height, :width]
+    offsets = np.arange(-4, 5)[:, None, None]
+    rows, columns = (y + offsets * step[0]).clip(0, height - 1), (x + offsets * step[1]).clip(0, width - 1)
+    weights = trust[rows, columns] / (1 + ((image[rows, columns] - image) / 0.7) ** 2)
+    for ours, values in zip(out[0], flow[:, rows, columns], strict=True):
+        low, high = (np.quantile(values, q, 0, weights=weights, method="inverted_cdf") for q in (0.49999, 0.50001))
+        assert ((ours == low) | (ours == high)).all()
+
+
+@given(sides, sides)
+def test_trust_falls_with_mismatch_and_convergence(height, width):
+    flow, terms, out = noise(2, height, width), noise(8, height, width, seed=1), blank(1, 1, height, width)
+    run(guided.judge, out, planes(flow[None]), planes(terms[None]), 3, 0.4)
+    error = terms[2] + (terms[:2] * flow).sum(0)
+    divergence = sum(ndimage.correlate1d(flow[i], [-0.5, 0, 0.5], 1 - i, mode="nearest") for i in range(2))
+    expected = 1 / (1 + (error / 3) ** 2) / (1 + (divergence.clip(max=0) / 0.4) ** 2)
+    np.testing.assert_allclose(out[0, 0], expected, rtol=1e-4)
+
+
+def test_damping_scales_only_the_gradients_terms():
+    terms = noise(8, 5, 19)
+    run(guided.damp, out := planes(terms[None]), 2)
+    hessian = np.linalg.norm(terms[[3, 4, 4, 5]], axis=0)
+    np.testing.assert_allclose(out[0], [*terms[:3], *terms[3:] / np.hypot(1, hessian / 2)], rtol=1e-5)
 
 
 def test_brox_terms_of_a_quadratic_image_are_exact():

@@ -1,14 +1,20 @@
 import dataclasses
+import os
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core import codegen
 
 import flow
 from benchmarks.flow_scenes import Scene, endpoint_error, render
 from flow import fields
+from flow.kernels.cpu import Cpu
+from flow.kernels.pixel import LANES
 from stair_core.errors import UsageError
 from stair_core.settings import changed
 
@@ -22,7 +28,7 @@ def test_tvl1_opencv_gives_opencvs_flow(size):
     assert endpoint_error(flow.compute(frames, "tvl1-opencv")[0], expected) < 0.01
 
 
-@pytest.mark.parametrize("method", ["tvl1", "brox"])
+@pytest.mark.parametrize("method", ["accurate", "fast", "tvl1", "brox"])
 @pytest.mark.parametrize(
     ("scene", "limit"),
     [
@@ -35,16 +41,18 @@ def test_tvl1_opencv_gives_opencvs_flow(size):
 )
 def test_known_motion(method, scene, limit):
     frames, truth = render(scene, 7)
+    if scene.turn == 5 and method in ("accurate", "fast"):
+        limit = 0.2  # a weighted median makes small steps of a steep slope
     assert endpoint_error(flow.compute(frames, method)[0], truth) < limit
 
 
-@pytest.mark.parametrize("method", [flow.TVL1(flatten=0.8), "brox"])
+@pytest.mark.parametrize("method", ["accurate", "fast", "brox", flow.TVL1(flatten=0.8)])
 def test_changing_light(method):
     frames, truth = render(Scene(shift=3, brighter=0.1), 7)
     assert endpoint_error(flow.compute(frames, method)[0], truth) < 0.15
 
 
-@pytest.mark.parametrize(("method", "limit"), [("tvl1", 0.38), ("brox", 0.31)])
+@pytest.mark.parametrize(("method", "limit"), [("accurate", 0.27), ("fast", 0.4), ("tvl1", 0.38), ("brox", 0.31)])
 def test_middlebury(real_data, method, limit):
     errors = []
     for folder in (real_data / "middlebury").iterdir():
@@ -52,6 +60,30 @@ def test_middlebury(real_data, method, limit):
         errors.append(endpoint_error(flow.compute(frames, method)[0], next(flow.read(folder / "flow10.flo"))))
     assert len(errors) == 8
     assert np.mean(errors) <= limit
+
+
+def test_the_default_method_has_sharper_outlines_than_brox():
+    pairs = [render(Scene((120, 160), layers=3, shift=6), seed) for seed in range(4)]
+    default = sum(endpoint_error(flow.compute(frames)[0], truth) for frames, truth in pairs)
+    assert default < 0.9 * sum(endpoint_error(flow.compute(frames, "brox")[0], truth) for frames, truth in pairs)
+
+
+@pytest.mark.parametrize("size", [(12, 50), (45, 61)], ids=["too small to halve", "odd"])
+def test_fast_measures_in_the_frames_own_pixels(size):
+    frames, truth = render(Scene(size, shift=2, noise=0), 0)
+    assert endpoint_error(flow.compute(frames, "fast")[0], truth) < 0.2
+
+
+@pytest.mark.skipif(LANES == 8, reason="this processor has only one width")
+def test_narrower_vectors_give_the_same_flow(tmp_path):
+    frames, _ = render(Scene((45, 77), layers=1, shift=3), 0)
+    np.save(tmp_path / "frames.npy", frames)
+    code = """import sys, flow, flow.kernels.pixel, numpy as np
+assert flow.kernels.pixel.LANES == 8
+np.save(sys.argv[1], flow.compute(np.load(sys.argv[1])))"""
+    narrow = {"NUMBA_CPU_FEATURES": codegen.get_host_cpu_features().replace("+avx512", "-avx512")}
+    subprocess.run([sys.executable, "-c", code, tmp_path / "frames.npy"], env=os.environ | narrow, check=True)
+    assert endpoint_error(np.load(tmp_path / "frames.npy"), flow.compute(frames)) < 1e-4
 
 
 @every_method
@@ -80,6 +112,7 @@ def test_a_pair_depends_on_no_batch_or_thread(method, batch, threads, monkeypatc
     frames = np.concatenate([render(Scene((37, 45), layers=1, shift=seed), seed)[0] for seed in range(4)])
     alone = [flow.compute(frames[index : index + 2], method)[0] for index in range(7)]
     monkeypatch.setattr(fields, "CPU_BATCH", batch)
+    monkeypatch.setattr(Cpu, "together", 1200)  # so that the pairs part at several levels
     monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
     np.testing.assert_array_equal(list(flow.stream(iter(frames), method)), alone)
 
@@ -100,11 +133,11 @@ def test_frames_may_be_rgb_grey_or_one_reused_buffer():
         for buffer[:] in grey:
             yield buffer
 
-    assert endpoint_error(flow.compute(rgb), flow.compute(grey)) < 0.005
+    assert endpoint_error(flow.compute(rgb, "brox"), flow.compute(grey, "brox")) < 0.005
     np.testing.assert_array_equal(flow.compute(reusing()), flow.compute(grey))
 
 
-@pytest.mark.parametrize("method", ["tvl1", "brox"])
+@pytest.mark.parametrize("method", ["accurate", "tvl1", "brox"])
 def test_mirrored_and_resized_frames_give_mirrored_and_resized_flow(method):
     frames, _ = render(Scene((120, 160), shift=4, turn=3), 1)
     field = flow.compute(frames, method)[0]
@@ -131,7 +164,7 @@ def test_wrong_frames_are_refused(frames, message):
         flow.compute(frames)
 
 
-@pytest.mark.parametrize("method", ["tvl1", "brox"])
+@pytest.mark.parametrize("method", ["tvl1", "brox", "accurate"])
 def test_every_setting_has_an_effect(method):
     frames, settings = render(Scene((48, 64), layers=1, shift=3), 0)[0], flow.METHODS[method]
     usual = flow.compute(frames, settings)

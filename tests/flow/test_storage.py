@@ -1,6 +1,7 @@
 """The codec, the stream, and the colours."""
 
 import dataclasses
+import json
 import pickle
 import subprocess
 import sys
@@ -15,9 +16,11 @@ import flow
 from benchmarks.flow_scenes import Scene, endpoint_error, render
 from flow import codec, colours
 from flow.spec import FlowSpec
+from stair.catalogue import RECIPES
 from stair_core.errors import StairError
 from stair_core.pack import write_pack
-from stair_core.streams import FrameSpec, stream_key
+from stair_core.settings import changed, restored
+from stair_core.streams import FrameSpec, stream_fields, stream_key
 
 
 def test_levels():
@@ -68,6 +71,18 @@ def test_the_key_covers_all_that_changes_the_bytes(monkeypatch):
     monkeypatch.setitem(flow.METHODS, "brox", flow.Brox(alpha=1))
     assert len({stream_key(each) for each in [*specs, FlowSpec()]}) == 6
     assert pickle.loads(pickle.dumps(spec)) == spec
+
+
+def test_caches_of_the_first_release_keep_their_keys():
+    specs = FlowSpec(), FlowSpec(method="tvl1"), FlowSpec(method="tvl1-opencv")
+    assert list(map(stream_key, specs)) == ["flow-47f91924ffad6370", "flow-47bfcbbbc1e68620", "flow-b1120161cdbba555"]
+
+
+@pytest.mark.parametrize("method", flow.METHODS)
+def test_a_recipe_takes_any_method_and_restores_it(method):
+    stream = changed(RECIPES["temporal"], {"flow": method}, "the recipe").input.stream
+    assert stream.settings == flow.METHODS[method]
+    assert restored(stream, json.loads(json.dumps(stream_fields(stream)))) == stream
 
 
 def test_reading_flow_needs_no_heavy_library():

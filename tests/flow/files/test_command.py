@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import os
 import re
@@ -51,7 +52,7 @@ def test_flo_files_hold_exactly_what_compute_gives(tmp_path):
         video, "--out", tmp_path / "out", "--format", "flo", "--set", "warps=2", "--short-side", 96, "--max-fps", 15
     )
     fields = [cv2.readOpticalFlow(str(path)) for path in sorted((tmp_path / "out/a").iterdir())]
-    np.testing.assert_array_equal(fields, flow.compute(read_frames(video, FrameSpec(96, 15)), flow.Brox(warps=2)))
+    np.testing.assert_array_equal(fields, flow.compute(read_frames(video, FrameSpec(96, 15)), flow.Guided(warps=2)))
     assert_motion(fields, 2, (8, -4), (96, 128))
 
 
@@ -116,10 +117,20 @@ def test_wrong_options_write_nothing(tmp_path, option):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_setting_of_tvl1_alone_selects_it(tmp_path):
-    stair_flow(pan(tmp_path / "a.mp4"), "--out", tmp_path / "out", "--set", "flatten=0.8")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ((), flow.Guided()),
+        (("--method=brox",), flow.Brox()),
+        (("--set=alpha=9",), flow.Guided(alpha=9)),
+        (("--set=flatten=0.8",), flow.TVL1(flatten=0.8)),  # which only TV-L1 has
+        (("--method=fast", "--set=updates=3"), dataclasses.replace(flow.METHODS["fast"], updates=3)),
+    ],
+)
+def test_the_options_choose_the_settings(tmp_path, options, expected):
+    stair_flow(pan(tmp_path / "a.mp4"), "--out", tmp_path / "out", *options)
     with Pack(tmp_path / "out/a.pack") as pack:
-        assert pack.meta["spec"]["settings"]["flatten"] == 0.8
+        assert pack.meta["spec"]["settings"] == dataclasses.asdict(expected)
 
 
 @pytest.mark.parametrize(("kind", "name"), [("pack", "a.pack"), ("denseflow", "a")])
