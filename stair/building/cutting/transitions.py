@@ -58,7 +58,8 @@ def mismatch(a: Pixels, b: Pixels) -> float:
     targets = np.indices(a.shape, np.float32)[::-1].transpose(1, 2, 0) + search.calc(*alike, None)  # type: ignore[call-overload]
     moved = cv2.remap(b, targets, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     first, second = (detail / (np.abs(detail).mean() + 0.1) for detail in map(_detail, (a, moved)))
-    return float(np.abs(first - second).mean() / 2)
+    in_view = ((targets > -1) & (targets < (WIDTH, HEIGHT))).all(axis=2)  # what a pan takes out of view has no match
+    return float(np.abs(first - second)[in_view if in_view.mean() > 0.5 else ...].mean() / 2)
 
 
 def _change(a: Pixels, b: Pixels) -> float:
