@@ -35,6 +35,7 @@ NOT_RUN = {
     r"tests/simulated_gpu/": "runs the GPU tests",
     r"^srun ": "needs Slurm",
     r"^pip install ": "installs",
+    r"^yt-dlp ": "needs the internet",
     r"experiments/\w+\.sh": "takes minutes; test_experiments.py runs the scripts",
     r"^tests/run.sh": "runs this",
     r"python -m benchmarks": "measures for minutes",
@@ -115,7 +116,7 @@ def home(tiny_recipes, tmp_path_factory):
 
 
 @every_page
-def test_every_example_runs_or_has_an_excuse(page, home, tmp_path, monkeypatch):
+def test_every_example_runs_or_has_an_excuse(page, home, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
     monkeypatch.setattr("sys.path", list(sys.path))
     names = {"frames": FRAMES, "camera_frames": iter(FRAMES)}
@@ -124,6 +125,7 @@ def test_every_example_runs_or_has_an_excuse(page, home, tmp_path, monkeypatch):
             continue
         if language == "python" and (file := re.match(r"# (\w+\.py)\n", example)):
             Path(file[1]).write_text(example, encoding="utf-8")
+            request.addfinalizer(functools.partial(sys.modules.pop, Path(file[1]).stem, None))
             continue
         if language == "python":
             exec(compile(example, page.name, "exec"), names)

@@ -45,7 +45,7 @@ def test_the_scripts_share_their_runs_and_write_their_parts(data, tmp_path):
     for name in ("figure6", "figure7", "table4", "table5", "table6"):
         shutil.rmtree(out / "report")
         assert "training " not in script(name, **variables).stderr.replace("training videos", "")
-        assert {path.stem for path in (out / "report").iterdir()} == {name}
+        assert {path.stem for path in (out / "report").glob("[!.]*")} == {name}
 
 
 def test_a_setting_goes_to_the_recipes_that_have_it_and_each_seed_gets_its_own_runs():

@@ -1,4 +1,4 @@
-"""The two networks' recipes. Nothing here is the paper's; docs/your-videos.md says how the numbers were chosen."""
+"""The two networks' recipes. Nothing here is the paper's; docs/benchmarks.md says how the numbers were chosen."""
 
 import math
 from dataclasses import dataclass
