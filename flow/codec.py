@@ -6,6 +6,7 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
+from stair_core.pictures import jpeg
 from stair_core.streams import MAX_SIDE, Pixels
 
 ZERO = 128
@@ -30,7 +31,12 @@ def encode(levels: Pixels, quality: int) -> bytes:
     # Padding to whole blocks keeps dx out of dy.
     padding = -levels.shape[1] % BLOCK
     padded = np.pad(levels, ((0, 0), (0, padding), (0, 0)), "edge") if padding else levels
-    return encode_grey(padded.reshape(-1, levels.shape[2]), quality) + bytes([padding])
+    image = padded.reshape(-1, levels.shape[2])
+    if min(levels.shape[1:]) < jpeg.SMALLEST_MARKED:
+        return encode_grey(image, quality) + bytes([padding])
+    # simplejpeg writes no restart markers. OpenCV does, but it rounds otherwise, and so would change the flow.
+    strips = [encode_grey(image[top : top + BLOCK], quality) for top in range(0, len(image), BLOCK)]
+    return jpeg.stack(strips) + bytes([padding])
 
 
 def encode_grey(image: Pixels, quality: int) -> bytes:
@@ -42,4 +48,6 @@ def decode(record: bytes) -> Pixels:
     rows, width, *_ = simplejpeg.decode_jpeg_header(record)
     if rows % (2 * BLOCK) or record[-1] >= BLOCK or max(rows // 2, width) > MAX_SIDE:
         raise ValueError("this is not a flow record")
-    return simplejpeg.decode_jpeg(record, "GRAY").reshape(2, -1, width)[:, : rows // 2 - record[-1]]
+    if (levels := jpeg.decode_marked(record, channels=1)) is None:
+        levels = simplejpeg.decode_jpeg(record, "GRAY")
+    return levels.reshape(2, -1, width)[:, : rows // 2 - record[-1]]

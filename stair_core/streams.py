@@ -14,15 +14,15 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from stair_core import jpeg
 from stair_core.errors import UsageError
+from stair_core.pictures import jpeg
+from stair_core.pictures.header import MAX_SIDE as MAX_SIDE
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
 Crop = tuple[slice, slice]  # rows, columns
 Span = tuple[float, float]  # start and end, in a player's seconds
 
-MAX_SIDE = 8192  # of a frame, as coded and as scaled
 TOO_SLOW = 0.75  # of `min_fps`. Above it, as with 24 for 30, repeated frames would only add judder.
 
 
@@ -95,10 +95,8 @@ class FrameSpec:
 
     def decode_crop(self, record: bytes, crop: Crop, reduce: int = 1) -> Pixels:
         """`decode(record, reduce)[crop]`, without decoding the rest."""
-        rows, columns = crop
-        part, y, x = jpeg.cut(record, *(edge * reduce for edge in (rows.start, rows.stop, columns.start, columns.stop)))
-        y, x = y // reduce, x // reduce
-        return self.decode(part, reduce)[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
+        pixels = jpeg.decode_marked(record, crop, reduce)
+        return self.decode(record, reduce)[crop] if pixels is None else pixels
 
 
 def adapted(stream: AnyStream, fps: float | None) -> AnyStream:

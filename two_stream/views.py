@@ -53,7 +53,7 @@ class FlowStack(Input):
         planes = (plane for index in self.indices(source, view) for plane in source.flow([index])[0])
         for channel, plane in enumerate(planes):
             resize_into(pixels[channel], plane[crop], view.flip)
-            affine[1, channel] = -cv2.mean(plane)[0]
+            affine[1, channel] = -cv2.sumElems(plane)[0] / plane.size  # cv2.mean is slow where rows have gaps
         # A vector is stretched as its picture is, and a mirror turns dx round.
         stretch = pixels.shape[2] / (view.box.width * width), pixels.shape[1] / (view.box.height * height)
         affine[0] = np.tile(stretch, self.length) * (self.gain * self.stream.bound / 127)

@@ -14,6 +14,8 @@ from stair_core.streams import Crop, FrameSpec, Stream
 
 Triple = tuple[float, float, float]
 
+SMALLEST_COMPILED = 2**15  # bytes of a resized picture. Smaller ones are not worth the start of Numba.
+
 
 class Box(NamedTuple):
     """A crop, in fractions of the frame's height and width."""
@@ -69,6 +71,12 @@ def strided_starts(count: int, length: int, stride: int) -> range:
 
 
 def resize_into(out: NDArray[np.uint8], image: NDArray[np.uint8], flip: bool) -> None:
+    """`cv2.resize` with its bilinear filter, then with `flip` a mirror."""
+    if out.size >= SMALLEST_COMPILED and out.shape != image.shape:
+        from stair_core.pictures import bilinear
+
+        if bilinear.resize(out, image, flip):
+            return
     cv2.resize(image, (out.shape[1], out.shape[0]), dst=out)
     if flip:
         cv2.flip(out, 1, dst=out)
@@ -143,7 +151,7 @@ class RgbClip(Input):
 
     def read(self, source: Source, view: View, pixels: NDArray[np.uint8], affine: NDArray[np.float32]) -> None:
         height, width = source.size("frames")
-        # libjpeg decodes at 1/2 or 1/4 scale for less work, and averages as it does so.
+        # A JPEG decodes at 1/2 or 1/4 scale for less work, and averages as it does so.
         shrink = min(view.box.height * height, view.box.width * width) / pixels.shape[1]
         reduce = 4 if shrink >= 4 else 2 if shrink >= 2 else 1
         crop = view.box.slices(-(-height // reduce), -(-width // reduce))
