@@ -1,7 +1,7 @@
 """The usual way to feed PyTorch: a JPEG file for each frame or flow component, read through PIL.
 
 The files hold the pictures of our cache at its quality, and the views are drawn by our recipe, so that both sides do
-the same augmentation.
+the same augmentation. Like ours, a frame that shrinks to half or less is decoded at a smaller scale.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from stair_core.cache.source import Source
 from stair_core.cache.store import Cache
@@ -59,15 +60,22 @@ class JpegFiles:
         """A training view as uint8, (T, H, W, 3) or (2 T, H, W), and whether it is flipped."""
         shape, size = self.shapes[number], self.recipe.size
         view = self.recipe.train_view(shape, np.random.default_rng(seed))
-        rows, columns = view.box.slices(*shape.size(""))
-        pictures = []
-        for index in self.recipe.input.indices(shape, view):
-            for part in range(1 + self.is_flow):
-                with Image.open(self.folder / f"{number}-{index}-{part}.jpg") as image:
-                    picture = image.crop((columns.start, rows.start, columns.stop, rows.stop))
-                picture = picture.resize((size, size), Image.Resampling.BILINEAR)
-                pictures.append(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else picture)
-        return np.stack(pictures), view.flip
+        height, width = shape.size("")
+        shrink = min(view.box.height * height, view.box.width * width) / size
+        reduce = 1 if self.is_flow or shrink < 2 else 2 if shrink < 4 else 4
+        indices = self.recipe.input.indices(shape, view)
+        names = [f"{self.folder}/{number}-{index}-{part}.jpg" for index in indices for part in range(1 + self.is_flow)]
+        pixels = np.empty((len(names), size, size, *[3][self.is_flow :]), np.uint8)
+        for out, name in zip(pixels, names, strict=True):
+            with JpegImageFile(name) as image:  # quicker than Image.open, which first finds the format
+                if reduce > 1:
+                    image.draft(None, (width // reduce, height // reduce))
+                rows, columns = view.box.slices(image.height, image.width)
+                # Cropping first is quicker than resize's own `box`, which filters along both axes.
+                picture = image.crop((columns.start, rows.start, columns.stop, rows.stop))
+            picture = picture.resize((size, size), Image.Resampling.BILINEAR)
+            out[...] = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else picture
+        return pixels, view.flip
 
     def tensor(self, number: int, seed: int):
         """The view normalised, as a PyTorch worker hands it over."""
