@@ -84,7 +84,7 @@ CUDA_PARTS = "cuda-toolkit[cccl,cublas,cudart,curand,nvrtc]"
 
 setup(
     name="stair-actions",
-    version="0.1.0",
+    version="0.2.0",
     description="The STAIR Actions paper's video action recognisers in Chainer, with TV-L1 and Brox optical flow",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
