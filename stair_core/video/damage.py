@@ -42,6 +42,7 @@ class Damage:
         self._smallest = SMALLEST_IN_ASF if container == "asf" else SMALLEST_HOLE
         self.reach = 0  # the offset up to which the file is read
         self._bytes = self._zeros = self._torn = self._steps = 0
+        self.largest = 0  # of the packets, in bytes
         self._padding = 0  # the largest hole that had no jump nearby
         self._last_step = 0.0
         self._holes = deque([(0, 0)], NEARBY)  # for each of the latest steps
@@ -56,7 +57,7 @@ class Damage:
         if self.reach and not self._is_indexed:  # with an index, each damaged packet gives an error of its own
             self._holes[-1] = max(self._holes[-1], (start - self.reach, (start + self.reach) // 2))
         self.reach = max(self.reach, start) + packet.size  # packets that share a page have one position
-        self._bytes += packet.size
+        self._bytes, self.largest = self._bytes + packet.size, max(self.largest, packet.size)
         if packet.is_corrupt:
             self._torn = NEARBY
         if self._is_bare:

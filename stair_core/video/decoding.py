@@ -195,7 +195,7 @@ class Decoder:
             raise VideoError(f"{self.path} has no frame that decodes: {cause}. {REPLACE}")
         if self.packets.is_cut_off(end, self.fps):
             stated = f" of {self.seconds:.1f} s" if self.seconds else ""
-            raise VideoError(f"{self.path} is cut off: only {end:.1f} s{stated} decode. {REPLACE}")
+            raise VideoError(f"{self.path} is cut off or damaged: only {end:.1f} s{stated} decode. {REPLACE}")
 
     def _will_be_dropped(self, packet: av.Packet, rate: float) -> bool:
         tick = self.packets.tick

@@ -33,7 +33,7 @@ def reads_as_before(path: Path, spec: FrameSpec) -> bool:
 
 def _is_damaged(video: Decoder) -> bool:
     video.lasts_over(ALWAYS[1])  # reads every packet
-    return video.packets.damage.lost(video.fps, ALWAYS) > 0
+    return video.packets.damage.lost(video.fps, ALWAYS) > 0 or video.packets.stop_early()
 
 
 def _earlier_rate(video: Decoder) -> float:

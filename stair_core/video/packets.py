@@ -116,7 +116,7 @@ class Packets:
 
     def is_cut_off(self, end: float, fps: float) -> bool:
         """Once all packets are read, and their frames end at `end` seconds."""
-        if self.count < len(self.stream.index_entries) - 1:
+        if self.count < len(self.stream.index_entries) - 1 or self.stop_early():
             return True
         # MPEG streams state no length: FFmpeg estimates one, from timestamps that may jump.
         if self.seconds is None or self.may_jump or self.is_bare:
@@ -126,6 +126,16 @@ class Packets:
         # The header is wrong if the file's own index ends here too. FFmpeg indexes what it reads, so read just one.
         with open_container(self.path, probesize="32") as container:
             return self.count < 2 or all(len(stream.index_entries) != self.count for stream in container.streams.video)
+
+    def stop_early(self) -> bool:
+        """Once all packets are read: whether a live recording, which states no length, goes on where they stop.
+
+        FFmpeg takes damage for the end, unless it finds a place to go on from. A browser writes few such places.
+        """
+        if self.seconds or self.container.format.name not in ("matroska,webm", "flv"):
+            return False
+        size = self.path.stat().st_size
+        return size - self.damage.reach > 256 + size // 50 + 2 * self.damage.largest  # an index, and a torn frame
 
     def _ends_as_matroska_should(self) -> bool:
         """Browsers' recordings state a duration from the wall clock, so only the file's length shows a cut."""

@@ -130,6 +130,21 @@ def test_a_whole_recording_that_states_too_long_a_duration(tmp_path, whole, live
     assert_refused(tmp_path / "a.webm", "cut off")
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "muxer"),
+    [("a.webm", "libvpx", {"live": "1"}), ("a.flv", "flv", {"flvflags": "no_duration_filesize"})],
+)
+def test_a_live_recording_may_end_anywhere_but_not_go_on_unread(tmp_path, name, codec, muxer):
+    path = counting(tmp_path / name, 50, codec=codec, muxer=muxer)
+    data = path.read_bytes()
+    for length in len(data), len(data) * 7 // 10:
+        path.write_bytes(data[:length])
+        assert numbers(path)[:30] == list(range(30)) and reads_as_before(path, FrameSpec())
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert_refused(path, "cut off or damaged")
+    assert not reads_as_before(path, FrameSpec())
+
+
 def test_a_stream_that_starts_mid_file(tmp_path):
     path = counting(tmp_path / "a.ts", 50, fps=5)
     later = counting(tmp_path / "b.ts", 10, 50, fps=5, ticks=range(50, 60), sound=1)
