@@ -72,10 +72,12 @@ def check(settings: Any) -> None:
             raise UsageError(f"{name}={value!r} is not valid: it takes {error}.") from None
 
 
-@functools.cache
+_type_hints = functools.cache(typing.get_type_hints)  # slow, and asked for at every parse
+
+
 def _rules(kind: Any) -> dict[str, tuple[Any, tuple[float, float]]]:
     """The type and the range of each field."""
-    hints = typing.get_type_hints(kind)
+    hints = _type_hints(kind)
     return {f.name: (hints[f.name], f.metadata.get("range", ANY_NUMBER)) for f in dataclasses.fields(kind) if f.init}
 
 
