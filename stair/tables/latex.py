@@ -7,7 +7,7 @@ from stair_core.text import printable
 
 Entry = tuple[str, str]  # a cell's text, and the marks of its notes
 
-PAGE_ROWS = 40  # a float cannot break, and what does not fit its page is lost
+PAGE_ROWS = 30  # a float cannot break, and what does not fit its page is lost
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # a row's \\ would take these as its options
@@ -36,13 +36,13 @@ def floats(
             r"\centering",
             r"\addtocounter{table}{-1}\caption[]{Continued.}" if start else rf"\caption{{{escaped(caption)}}}",
             *([] if start else [rf"\label{{tab:{name}}}"]),
-            r"\smallskip",
+            r"\smallskip\small\setlength{\tabcolsep}{4pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _line([(text, "") for text in header])),
             *_body(page, ruled=any(not row[0][0] for row in rows)),
             *(r"\bottomrule", r"\end{tabular}}\par\smallskip"),
             *(
-                rf"{{\raggedright\footnotesize{_marks(m)}{escaped(note)}\par}}"
+                rf"{{\raggedright\scriptsize{_marks(m)}{escaped(note)}\par}}"
                 for m, note in notes.items()
                 if m in used
             ),

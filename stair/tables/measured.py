@@ -61,8 +61,10 @@ def top1(experiment: Experiment, level: str = "video_top1") -> Value:
 def guessing(datasets: Sequence[DatasetResults]) -> str:
     """What a score is to be held against, for a caption."""
     scored = [(data.title, data.scored[0].percent) for data in datasets if data.scored]
-    texts = [f"{percent('chance'):.1f} ({percent('commonest'):.1f}) on {title}" for title, percent in scored]
-    return f"Guessing (or always giving the commonest class) scores {' and '.join(texts)}." if texts else ""
+    return " ".join(
+        f"On {title}, chance is {percent('chance'):.1f} and the commonest class {percent('commonest'):.1f}."
+        for title, percent in scored
+    )
 
 
 _COLUMNS = [

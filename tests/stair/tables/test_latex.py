@@ -62,6 +62,13 @@ def test_every_table_of_a_report_compiles_with_only_the_packages_that_it_names(t
     assert all(name in text for name in STAIR_CLASSES if name.isalpha())  # to the last row of a long table
 
 
+@needs("pdflatex", "booktabs.sty")
+def test_a_long_table_fits_its_pages_even_in_large_print(tmp_path):
+    table = Table("t", "Title", [Column("Class")], [Row([f"row{n}."]) for n in range(100)], "A long caption. " * 15)
+    text = typeset(tmp_path, table.latex(), options="12pt")
+    assert re.findall(r"row(\d+)", text) == list(map(str, range(100)))
+
+
 @needs("pdflatex", "lmodern.sty")
 def test_hostile_names_are_typeset_as_they_are(tmp_path):
     # In this encoding, unlike the default, each of them can be read back as the character that it shows.

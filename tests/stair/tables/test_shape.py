@@ -39,7 +39,7 @@ def test_other_data_has_one_row_and_one_note_beside_stairs_published_row(demo_ru
         [STAIR_TITLE, "published"],
     ]
     assert list(notes) == ["a"] and notes["a"].count("recipe") == notes["a"].count("official") == 1
-    assert "12.5 (12.5) on Generated demo videos" in table4(read_results(demo_runs)).caption
+    assert "chance is 12.5 and the commonest class 12.5" in table4(read_results(demo_runs)).caption
 
 
 def test_a_quoted_value_gets_no_difference_and_a_single_split_is_named(tmp_path):
