@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 # How many figures and tables each shows.
-NOTEBOOKS = {"learning_curves": (3, 0), "published_against_measured": (1, 4), "flow": (1, 0), "error_analysis": (1, 5)}
+NOTEBOOKS = {"learning_curves": (3, 0), "published_against_measured": (1, 6), "flow": (1, 0), "error_analysis": (1, 5)}
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)

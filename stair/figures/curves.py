@@ -19,7 +19,7 @@ from stair.results.experiments import Experiment
 from stair.results.reading import DatasetResults, by_seed
 from stair_core.console import say
 from stair_core.errors import StairError
-from stair_core.runs.folder import Run, find_runs
+from stair_core.runs.folder import ReadOnce, Run, find_runs
 from stair_core.text import printable
 
 Log = Sequence[Mapping[str, float]]
@@ -131,7 +131,7 @@ def _named_logs(folders: list[Path], each: bool) -> list[tuple[str, list[Log]]]:
     runs: dict[Path, Run] = {}
     for folder in folders:
         # A fusion is not trained by epochs.
-        found = [run for run in find_runs(folder.resolve()) if not run.record().parts]
+        found = [run for run in find_runs(folder.resolve(), ReadOnce) if not run.record().parts]
         if not found:
             raise StairError(f"{folder} holds no training run. Give a folder that `stair train` wrote into.")
         runs |= {run.folder: run for run in found}
@@ -214,7 +214,9 @@ def _mark_final(axes: Axes, experiment: Experiment | None, logs: list[Log]) -> d
     """The test protocol's accuracy, and the published one if it is comparable. The paper's curves are not known."""
     if experiment is None or not experiment.finished or not logs:
         return {}
-    marks = {"final, per video": (experiment.percent(), TESTED), "published": (experiment.target, PUBLISHED)}
+    level = "video_top1" if experiment.target is None else experiment.level  # like beside like
+    name = f"final, per {level.removesuffix('_top1')}"
+    marks = {name: (experiment.percent(level), TESTED), "published": (experiment.target, PUBLISHED)}
     return {
         name: axes.plot(_last_epoch(logs), value, linestyle="none", clip_on=False, **style)[0]
         for name, (value, style) in marks.items()

@@ -18,7 +18,7 @@ from stair.results.reading import DatasetResults
 from stair.results.summary import norm_views_text
 from stair.tables.errors import error_tables
 from stair.tables.paper import tables_for
-from stair_core.runs.folder import Run, find_runs
+from stair_core.runs.folder import ReadOnce, Run, find_runs
 from stair_core.text import printable
 
 FIRST_CJK = "\u2e80"
@@ -41,7 +41,7 @@ def render_page(
         {"data": data, "pictures": figures, "examples": examples(data, frames), "tables": error_tables(data)}
         for data, figures in zip(results, pictures, strict=True)
     ]
-    runs = [_described(run, runs_dir) for run in find_runs(runs_dir)]
+    runs = [_described(run, runs_dir) for run in find_runs(runs_dir, ReadOnce)]
     tables = tables_for(results)
     paths = {number: runs_dir / f"census/figure{number}.png" for number in ((3, 4, 5) if frames else (4, 5))}
     census = {number: path.read_bytes() for number, path in paths.items() if path.is_file()}

@@ -9,7 +9,7 @@ from stair.results.experiments import grouped
 from stair.results.reading import no_runs
 from stair.results.recipes import recorded_fields, usual_fields, varying
 from stair_core.errors import StairError
-from stair_core.runs.folder import Run, find_runs
+from stair_core.runs.folder import ReadOnce, Run, find_runs
 from stair_core.runs.records import Metrics, Record
 
 
@@ -32,7 +32,7 @@ class Status:
 
 def statuses(folders: Sequence[Path]) -> list[Status]:
     """Of every run in or below these folders."""
-    runs = {run.folder.resolve(): run for folder in folders for run in find_runs(folder)}
+    runs = {run.folder.resolve(): run for folder in folders for run in find_runs(folder, ReadOnce)}
     if not runs:
         raise no_runs(" and ".join(map(str, folders)))
     found = [_read(run) for run in runs.values()]

@@ -12,7 +12,7 @@ from stair.results.published import DATASETS, HEADINGS, MODELS, PublishedAccurac
 from stair.results.recipes import recipes_of, settings_text, varying
 from stair_core.errors import StairError
 from stair_core.runs.data_record import DatasetRecord
-from stair_core.runs.folder import Run, find_runs
+from stair_core.runs.folder import ReadOnce, Run, find_runs
 
 LAYOUT_TITLES = {"stair": "STAIR Actions", "ucf101": "UCF101", "hmdb51": "HMDB51"}
 
@@ -62,7 +62,7 @@ class DatasetResults:
 
 def read_results(folder: Path | str) -> list[DatasetResults]:
     """The datasets with runs under `folder`: those with results first, then the paper's, then by number of runs."""
-    outcomes = [outcome for run in find_runs(Path(folder)) for outcome in _outcomes(run)]
+    outcomes = [outcome for run in find_runs(Path(folder), ReadOnce) for outcome in _outcomes(run)]
     if not outcomes:
         raise no_runs(folder)
     datasets = [_dataset(group) for group in _by_dataset(outcomes)]

@@ -41,11 +41,7 @@ def floats(
             *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _line([(text, "") for text in header])),
             *_body(page, ruled=any(not row[0][0] for row in rows)),
             *(r"\bottomrule", r"\end{tabular}}\par\smallskip"),
-            *(
-                rf"{{\raggedright\scriptsize{_marks(m)}{escaped(note)}\par}}"
-                for m, note in notes.items()
-                if m in used
-            ),
+            *(rf"{{\raggedright\scriptsize{_marks(m)}{escaped(note)}\par}}" for m, note in notes.items() if m in used),
             r"\end{table}",
         ]
     text = "\n".join(lines) + "\n"

@@ -40,7 +40,8 @@ def details(results: Sequence[DatasetResults]) -> Table:
         swept = {experiment for sweep in _sweeps(data) for experiment in sweep}
         for e in data.experiments:
             if e.model in data.paper_models and (_in_papers_tables(e, data) or e not in swept):
-                verdict = Noted("no" if e.not_comparable else "yes", e.reasons_in_brief) if e.finished else None
+                reasons = [*e.reasons_in_brief, *filter(None, [e.published and e.published.unlike])]
+                verdict = Noted("no" if reasons else "yes", reasons) if e.finished else None
                 rows.append(Row([*_row(data, e, ()), verdict]))
     columns = [*_COLUMNS, Column("Comparable")]
     return Table("details", "The paper's models in detail: accuracy (%)", columns, rows, CAPTION, grouped=True)

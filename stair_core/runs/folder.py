@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -136,9 +137,22 @@ class Run:
             yield
 
 
-def find_runs(folder: Path) -> list[Run]:
+class ReadOnce(Run):
+    """For those who only read, and ask often: a record of STAIR Actions is half a megabyte. The log is not kept."""
+
+    _record = cached_property(Run.record)
+    _metrics = cached_property(Run.metrics)
+
+    def record(self) -> Record:
+        return self._record
+
+    def metrics(self) -> Metrics:
+        return self._metrics
+
+
+def find_runs(folder: Path, kind: type[Run] = Run) -> list[Run]:
     """Every run in or below `folder`."""
-    return [Run(path.parent) for path in sorted(folder.rglob("recipe.json")) if path.parent.name != DRAFT]
+    return [kind(path.parent) for path in sorted(folder.rglob("recipe.json")) if path.parent.name != DRAFT]
 
 
 def _is_log_entry(entry: Any) -> bool:

@@ -61,6 +61,13 @@ def test_figure7_is_the_mean_of_the_finished_30_frame_runs(tmp_path):
     assert np.allclose(accuracy.lines[0].get_ydata(), 50 * sum(column(run, "validation/main/accuracy") for run in runs))
 
 
+def test_figure7_sets_the_accuracy_per_clip_beside_the_published_one(tmp_path):
+    make_run(tmp_path / "r", "resnet3d", 0.8)
+    figure = figure7(read_results(tmp_path)[0])
+    (ring,) = (line for line in figure.axes[1].lines if line.get_marker() == "o")
+    assert ring.get_ydata() == pytest.approx([72]) and "final, per clip" in legend(figure)
+
+
 @pytest.mark.parametrize("draw", [figure7, accuracies])
 def test_a_published_value_is_drawn_only_beside_a_comparable_run(tmp_path, draw):
     make_run(tmp_path / "full/r", "resnet3d")
