@@ -84,8 +84,8 @@ def test_several_datasets_stand_beside_the_paper_and_nothing_is_looked_at_twice(
     assert len(found) == len(looks) == 6 and sampled.items() <= found.items()
     rows = [[cell.strip() for cell in line.split("|")[1:8]] for line in printed.out.splitlines()[4:7]]
     assert rows == [
-        ["居間", "4", "25.0", "50.0", "25.0", "0.0", "0.0"],
-        ["long", "2", "50.0", "0.0", "0.0", "0.0", "50.0"],
+        ["居間 (a)", "4", "25.0", "50.0", "25.0", "0.0", "0.0"],
+        ["long (a)", "2", "50.0", "0.0", "0.0", "0.0", "50.0"],
         ["STAIR Actions, as published", "", "39.4", "51.6", "not available", "not available", "4.4"],
     ]
     assert "not comparable" in printed.out
