@@ -71,9 +71,10 @@ class JpegFiles:
                 if reduce > 1:
                     image.draft(None, (width // reduce, height // reduce))
                 rows, columns = view.box.slices(image.height, image.width)
-                # Cropping first is quicker than resize's own `box`, which filters along both axes.
-                picture = image.crop((columns.start, rows.start, columns.stop, rows.stop))
-            picture = picture.resize((size, size), Image.Resampling.BILINEAR)
+                box = columns.start, rows.start, columns.stop, rows.stop
+                # `box` saves a copy, but filters even an axis that keeps its length.
+                picture, part = (image.crop(box), None) if rows.stop - rows.start == size else (image, box)
+                picture = picture.resize((size, size), Image.Resampling.BILINEAR, part)
             out[...] = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else picture
         return pixels, view.flip
 

@@ -15,9 +15,9 @@ from stair_core.pictures.header import parse
 
 Array = NDArray[Any]
 Edges = tuple[int, int, int, int]  # top, bottom, left, right
-Layout = tuple[int, int, int, int]  # the units down, across and in a cell, and the pixels on the side of a block
+Layout = tuple[int, int, int]  # the units in a row and in a cell, and the pixels on the side of a block
 
-LANES = 256  # cells that take turns. The coefficients of many more would not fit the processor's cache.
+BAND = 2**16  # coefficients that are decoded before they are transformed. Many more would not stay in the cache.
 
 
 class Cells:
@@ -32,27 +32,25 @@ class Cells:
         cell = unit * info.interval
         down, across = -(-height // unit), -(-width // cell)
         rows, columns = np.arange(top // unit, -(-bottom // unit)), np.arange(left // cell, -(-right // cell))
-        self.numbers, self.total = (rows[:, None] * across + columns).ravel(), down * across
+        self.numbers, self.total = rows[:, None] * across + columns, down * across
         self.crop = slice(top % unit, top % unit + bottom - top), slice(left % cell, left % cell + right - left)
-        self.layout = len(rows), len(columns) * info.interval, info.interval, 8 // reduce
+        self.layout = len(columns) * info.interval, info.interval, 8 // reduce
         self.plan, self.factors = huffman.cell_plan(info.colour, info.interval), _factors(header, reduce)
-        self.blocks = np.zeros(len(self.numbers) * len(self.plan) // 2, np.int16)  # and zero again after each picture
+        row = len(columns) * len(self.plan) // 2
+        self.blocks = np.zeros((min(len(rows), max(1, BAND // row)), row), np.int16)  # zero again after each band
         # A block is written as 8x8 pixels at any scale, so the planes have a margin.
         self.shape = len(rows) * unit + 8, -(-(len(columns) * cell + 8) // PIXELS) * PIXELS
 
     def decode(self, coded: Array) -> NDArray[np.uint8]:
         planes = np.empty((3 if self.header.colour else 1, *self.shape), np.uint8)
-        try:
-            if not _read(self.blocks, coded, self.total, self.numbers, self.header.codes, self.plan):
-                raise ValueError("its data does not match its size and restart markers")
-            _transform(planes, self.blocks, self.layout, *self.factors)
-        except BaseException:  # Ctrl-C too
+        tables = self.header.codes, self.plan, *self.factors
+        if not _read(planes, self.blocks, coded, self.total, self.numbers, self.layout, tables):
             self.blocks.fill(0)
-            raise
+            raise ValueError("its data does not match its size and restart markers")
         if not self.header.colour:
             return planes[0][self.crop]
         rgb = np.empty((*self.shape, 3), np.uint8)
-        _convert(rgb, planes, self.crop[0].start, self.crop[0].stop, self.layout[3] == 8)
+        _convert(rgb, planes, self.crop[0].start, self.crop[0].stop, self.layout[2] == 8)
         return rgb[self.crop]
 
 
@@ -78,27 +76,30 @@ def _factors(header: bytes, reduce: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _read(blocks: Array, coded: Array, total: int, numbers: Array, codes: Array, plan: Array) -> bool:
-    """Fill `blocks` from these cells out of `total`. Returns False for damaged data."""
-    length = len(plan) // 2
+def _read(planes: Array, blocks: Array, coded: Array, total: int, numbers: Array, layout: Layout, tables: Any) -> bool:
+    """Fill `planes` from the cells with these `numbers` (rows, columns) out of `total`. False for damaged data."""
+    codes, plan, luma, chroma = tables
+    length, starts = len(plan) // 2, np.empty(total + 1, np.intp)
     data = np.empty(len(coded) + huffman.RUN + huffman.MOST_BYTES * length, np.uint8)
-    starts, lanes = np.empty(total + 1, np.intp), np.zeros(4 * len(numbers), np.intp)
     if not huffman.split_cells(coded, data, starts):
         return False
-    for i, cell in enumerate(numbers):
-        lanes[4 * i], lanes[4 * i + 1], lanes[4 * i + 3] = 8 * starts[cell], 8 * starts[cell + 1], i * length
-    sound = True
-    for first in range(0, len(lanes), 4 * LANES):
-        sound &= huffman.decode_cells(data, lanes[first : first + 4 * LANES], codes, plan, blocks)
-    return sound
+    for top in range(0, len(numbers), len(blocks)):
+        band = numbers[top : top + len(blocks)]
+        lanes = np.zeros(4 * band.size, np.intp)
+        for i, cell in enumerate(band.flat):
+            lanes[4 * i], lanes[4 * i + 1], lanes[4 * i + 3] = 8 * starts[cell], 8 * starts[cell + 1], i * length
+        if not huffman.decode_cells(data, lanes, codes, plan, blocks.reshape(-1)):
+            return False
+        _transform(planes, top, top + len(band), blocks.reshape(-1), layout, luma, chroma)
+    return True
 
 
 @kernel
-def _transform(planes: Array, blocks: Array, layout: Layout, luma: Array, chroma: Array) -> None:
+def _transform(planes: Array, top: int, bottom: int, blocks: Array, layout: Layout, luma: Array, chroma: Array) -> None:
     """Blocks go from left to right and downwards, so what one writes beyond its own pixels is written over."""
-    (down, across, interval, side), (count, height, pitch) = layout, planes.shape
+    (across, interval, side), (count, height, pitch) = layout, planes.shape
     wide, chroma_side, k = 2 if count == 3 else 1, min(8, 2 * side), 0
-    for row in range(down):
+    for row in range(top, bottom):
         for first in range(0, across, interval):
             y = cb = cr = 0  # a block's first coefficient is coded as its change within the cell
             for column in range(first, first + interval):

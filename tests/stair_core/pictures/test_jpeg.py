@@ -47,7 +47,7 @@ def test_every_quality_decodes_as_in_libjpeg(reduce):
         np.testing.assert_array_equal(jpeg.decode_marked(record, None, reduce), SPEC.decode(record, reduce))
 
 
-def test_a_frame_with_more_cells_than_lanes_decodes():
+def test_a_frame_of_several_bands_decodes():
     record = jpeg.encode(picture(720, 1290), 90)
     np.testing.assert_array_equal(jpeg.decode_marked(record), SPEC.decode(record))
 
