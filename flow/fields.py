@@ -34,7 +34,7 @@ def stream(
 ) -> Iterator[Field]:
     """The N - 1 fields of N frames, RGB (H, W, 3) or grey (H, W), holding only a few in memory at a time."""
     _refuse_lone_picture(frames)
-    return map_fields(frames, settings_for(method), gpu, lambda part: part, lambda field: np.dstack(list(field)))
+    return map_fields(frames, settings_for(method), gpu, lambda part: part, _interleaved)
 
 
 def compute(frames: Iterable[Pixels], method: str | Settings = DEFAULT_METHOD, gpu: int | None = None) -> Field:
@@ -44,8 +44,8 @@ def compute(frames: Iterable[Pixels], method: str | Settings = DEFAULT_METHOD, g
     if not held:
         raise UsageError("flow needs at least one frame")
     fields = np.empty((len(held) - 1, *held[0].shape, 2), np.float32)
-    for index, field in enumerate(stream(held, method, gpu)):
-        fields[index] = field
+    for index, field in enumerate(map_fields(held, settings_for(method), gpu, lambda part: part, lambda field: field)):
+        _interleaved(field, fields[index])
     return fields
 
 
@@ -91,6 +91,11 @@ def check_gpu(gpu: int, settings: Settings) -> None:
             f"flow on GPU {gpu} differs from the CPU's by {error:.2g} pixels. Use --gpus none, and please report this "
             "with the output of `stair doctor`."
         )
+
+
+def _interleaved(field: NDArray[np.float32], out: Field | None = None) -> Field:
+    """(2, H, W) as (H, W, 2), several times sooner than NumPy does it."""
+    return np.asarray(cv2.merge(list(field), out), np.float32)
 
 
 def _refuse_lone_picture(frames: Iterable[Pixels]) -> None:
