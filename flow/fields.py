@@ -94,7 +94,7 @@ def check_gpu(gpu: int, settings: Settings) -> None:
 
 
 def _interleaved(field: NDArray[np.float32], out: Field | None = None) -> Field:
-    """(2, H, W) as (H, W, 2), several times sooner than NumPy does it."""
+    """(2, H, W) as (H, W, 2), in `out` if that is given."""
     return np.asarray(cv2.merge(list(field), out), np.float32)
 
 
