@@ -9,11 +9,7 @@ from stair.commands.options import FOLDER
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .png, .pdf or .svg.")
 @click.option(
-    "--smooth",
-    type=click.FloatRange(0, 1, max_open=True),
-    default=0.0,
-    metavar="WEIGHT",
-    help="Smooth the curves as TensorBoard's slider does; try 0.6.",
+    "--smooth", default=0.0, metavar="WEIGHT", help="Smooth the curves as TensorBoard's slider does; try 0.6."
 )
 @click.option("--each", is_flag=True, help="Give every run its own curve.")
 def plot(runs: tuple[Path, ...], out: Path, smooth: float, each: bool) -> None:

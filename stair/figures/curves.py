@@ -18,7 +18,7 @@ from stair.figures.style import COLOURS, GREY, PAGE_WIDTH, PUBLISHED, label, sty
 from stair.results.experiments import Experiment
 from stair.results.reading import DatasetResults, by_seed
 from stair_core.console import say
-from stair_core.errors import StairError
+from stair_core.errors import StairError, UsageError
 from stair_core.runs.folder import ReadOnce, Run, find_runs
 from stair_core.text import printable
 
@@ -83,6 +83,8 @@ def overlay(folders: Sequence[Path | str], smooth: float = 0, each: bool = False
 
     Runs that differ only in seed share a curve, unless `each`. `smooth` is the weight of `smoothed`.
     """
+    if not 0 <= smooth < 1:
+        raise UsageError(f"--smooth takes a weight from 0 to just under 1, such as 0.6, not {smooth:g}.")
     groups = _named_logs([Path(folder) for folder in folders], each)
     columns = 2 if max(len(name) for name, _ in groups) > 22 else 4
     figure = Figure(figsize=(PAGE_WIDTH, 4.7 + 0.17 * math.ceil(len(groups) / columns)))

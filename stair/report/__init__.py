@@ -18,6 +18,7 @@ from stair_core.console import say
 from stair_core.files import Outputs
 
 FIRST_VERSIONS_HEADING = b'<h2 id="runs">Runs and deviations</h2>'
+FIRST_VERSIONS_NAMES = "figure6", "figure7", "confusion", "table2", "table4", "table5", "table6"
 
 
 def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] = (), frames: bool = False) -> str:
@@ -46,7 +47,7 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
     outputs = Outputs(out)
     if not outputs.ledger.exists() and page.is_file() and FIRST_VERSIONS_HEADING in page.read_bytes():
         # Version 0.1 wrote this report, and kept no ledger.
-        names = {"figure6", "figure7", "confusion", *TABLES, *(table.__name__ for table in ERROR_TABLES)}
+        names = {*FIRST_VERSIONS_NAMES, *(table.__name__ for table in ERROR_TABLES)}
         outputs.adopt(page, *(path for path in out.rglob("*") if path.stem in names))
     outputs.check(*files)
     for path, content in files.items():

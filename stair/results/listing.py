@@ -40,9 +40,8 @@ def statuses(folders: Sequence[Path]) -> list[Status]:
     for namesakes in grouped(found, lambda status: status.record and status.record.name):
         differing = varying([status.settings for status in namesakes])
         for status in namesakes:
-            status.usual = {
-                name: value for name, value in status.settings.items() if name not in differing
-            } | status.usual
+            shared = {name: value for name, value in status.settings.items() if name not in differing}
+            status.usual = shared | status.usual
     return found
 
 

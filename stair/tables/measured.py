@@ -40,7 +40,7 @@ def details(results: Sequence[DatasetResults]) -> Table:
         swept = {experiment for sweep in _sweeps(data) for experiment in sweep}
         for e in data.experiments:
             if e.model in data.paper_models and (_in_papers_tables(e, data) or e not in swept):
-                reasons = [*e.reasons_in_brief, *filter(None, [e.published and e.published.unlike])]
+                reasons = e.reasons_in_brief + ([e.published.unlike] if e.published and e.published.unlike else [])
                 verdict = Noted("no" if reasons else "yes", reasons) if e.finished else None
                 rows.append(Row([*_row(data, e, ()), verdict]))
     columns = [*_COLUMNS, Column("Comparable")]

@@ -152,6 +152,9 @@ def test_a_smoothed_plot_says_so(tmp_path):
     figure = overlay([tmp_path], smooth=0.5)
     assert np.allclose(figure.axes[0].lines[0].get_ydata(), [losses[0], (losses[0] + 2 * losses[1]) / 3])
     assert figure.get_suptitle() == "Smoothed with weight 0.5."
+    for weight in (1, 5, -0.1, float("nan")):
+        with pytest.raises(UsageError, match="--smooth"):
+            overlay([tmp_path], smooth=weight)
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("new/a.PDF", b"%PDF"), ("a.svg", b"<?xml")])

@@ -139,6 +139,15 @@ def test_a_report_from_before_the_ledger_is_replaced(tmp_path):
     assert write_report(tmp_path, only=["table6"]) == (tmp_path / "report/table6.md").read_text(encoding="utf-8")
 
 
+def test_a_users_file_in_a_report_from_before_the_ledger_is_kept(tmp_path):
+    make_run(tmp_path / "r", "lrcn")
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report/index.html").write_text('<h2 id="runs">Runs and deviations</h2>')
+    (tmp_path / "report/ablation.tex").write_text("my own table")
+    with pytest.raises(StairError, match=r"ablation\.tex is in the way"):
+        write_report(tmp_path, only=["ablation"])
+
+
 def test_an_empty_folder_and_a_damaged_run_are_named(tmp_path):
     with pytest.raises(StairError, match="holds no runs"):
         write_report(tmp_path)
