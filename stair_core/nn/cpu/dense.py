@@ -1,4 +1,4 @@
-"""Fully connected layers and the LSTM, on BLAS."""
+"""Fully connected layers and the LSTM."""
 
 from typing import NamedTuple
 
@@ -7,23 +7,17 @@ import numpy as np
 from stair_core.nn.backend import Weights
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.elementwise import affine
+from stair_core.nn.cpu.products import product
 from stair_core.nn.cpu.threads import parallel, serial_blas
 
 
-def _product(a: Array, b: Array) -> Array:
-    """a @ b, with the longer side of the result shared among our threads."""
-    c = np.empty((len(a), b.shape[1]), np.result_type(a, b))
-    cycles = c.size * len(b) / 12 + a.size + b.size
-    with serial_blas():
-        if len(c) >= c.shape[1]:
-            parallel(len(c), cycles, lambda rows: np.matmul(a[rows], b, out=c[rows]))
-        else:
-            parallel(c.shape[1], cycles, lambda columns: np.matmul(a, b[:, columns], out=c[:, columns]))
-    return c
-
-
 def linear_forward(x: Array, weights: Weights, bias: Array, relu: bool) -> Array:
-    y = _product(x, weights.array.T)
+    w = weights.array
+    if len(x) == 1:  # our product would fill the rest of a vector with nothing
+        with serial_blas():
+            y = np.hstack(parallel(len(w), w.size, lambda rows: x @ w[rows].T))
+    else:
+        y = product(x, w.T)
     affine(y, y, None, bias, None, relu)
     return y
 
@@ -31,7 +25,7 @@ def linear_forward(x: Array, weights: Weights, bias: Array, relu: bool) -> Array
 def linear_backward(
     x: Array, weights: Weights, gy: Array, need_x: bool, need_w: bool
 ) -> tuple[Array | None, Array | None]:
-    return _product(gy, weights.array) if need_x else None, _product(gy.T, x) if need_w else None
+    return product(gy, weights.array) if need_x else None, product(gy.T, x) if need_w else None
 
 
 class Saved(NamedTuple):
@@ -68,5 +62,5 @@ def lstm_backward(saved: Saved, gh: Array) -> tuple[Array, Array]:
             parts = gcell * i * (1 - a**2), gcell * a * i * (1 - i), gcell * cells[t] * f * (1 - f)
             ggates[t] = np.stack([*parts, gh * squashed * o * (1 - o)], axis=-1).reshape(batch, -1)
             gh, gcell = ggates[t] @ lateral, gcell * f
-    glateral = _product(ggates.reshape(-1, 4 * units).T, hidden[:-1].reshape(-1, units))
+    glateral = product(ggates.reshape(-1, 4 * units).T, hidden[:-1].reshape(-1, units))
     return np.ascontiguousarray(ggates.transpose(1, 0, 2)), glateral

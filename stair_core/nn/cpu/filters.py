@@ -6,12 +6,10 @@ be several times the size of its weights, and slower to fetch from memory than t
 
 from typing import NamedTuple
 
-import numpy as np
-
 from stair_core.nn.backend import Ints
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.matrices import Stack, new_stack
-from stair_core.nn.cpu.simd import LINE, SQUARE, Pointer, add_run, at, copy_run, inner_kernel, prefetch, transpose
+from stair_core.nn.cpu.simd import LINE, SQUARE, Pointer, at, inner_kernel, prefetch, transpose
 from stair_core.nn.cpu.threads import parallel
 from stair_core.nn.cpu.tiles import ADD, READ, WRITE
 from stair_core.nn.cpu.transforms import Transform, apply, strips_for
@@ -76,43 +74,13 @@ def _move(
     offsets = elements * raw.plane + phases * counts[1] * (1 if by_output else raw.pitch)
     corner = weights.reshape(-1)[outputs.start * steps[0] + inputs.start * steps[1] :]
     (rows, columns), steps = (counts, steps) if by_output else (counts[::-1], steps[::-1])
-    is_matrix = weights[0, 0].size == 1  # a 1x1x1 convolution, whose weights need no gathering
 
     def work(share: slice) -> None:
         arrays = corner[share.start * steps[0] :], raw.data[share.start * raw.pitch :]
         shape = (share.stop - share.start, columns, raw.pitch)
-        if is_matrix and by_output:
-            _move_rows(*arrays, shape, steps[0], mode)
-        elif is_matrix and shape[0] >= SQUARE <= columns:
-            _read_transposed(*arrays, shape, steps[1], np.arange(SQUARE) * raw.pitch)
-        else:
-            _move_block(*arrays, shape, steps, taps, offsets, mode)
+        _move_block(*arrays, shape, steps, taps, offsets, mode)
 
     parallel(rows, 2 * rows * columns * len(taps), work)
-
-
-@inner_kernel
-def _move_rows(weights: Array, raw: Array, shape: Ints, step: int, mode: int) -> None:
-    rows, columns, pitch = shape
-    for row in range(rows):
-        filters, values = at(weights, row * step), at(raw, row * pitch)
-        if mode == READ:
-            copy_run(values, filters, columns)
-        elif mode == WRITE:
-            copy_run(filters, values, columns)
-        else:
-            add_run(filters, values, columns)
-
-
-@inner_kernel
-def _read_transposed(weights: Array, raw: Array, shape: Ints, step: int, offsets: Array) -> None:
-    """raw[i, j] = weights[j, i], in squares. The last square of a side may overlap the one before."""
-    rows, columns, pitch = shape
-    for j in range(0, columns, SQUARE):
-        column = min(j, columns - SQUARE)
-        for i in range(0, rows, SQUARE):
-            row = min(i, rows - SQUARE)
-            transpose(at(weights, column * step + row), step, at(raw, row * pitch + column), at(offsets, 0), True)
 
 
 @inner_kernel

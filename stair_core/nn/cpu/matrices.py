@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stair_core.jit import VECTOR_BYTES
 from stair_core.nn.cpu.arrays import Array
-from stair_core.nn.cpu.simd import LINE, ROWS, VECTOR_BYTES, at, inner_kernel, multiply_rows
+from stair_core.nn.cpu.simd import LINE, ROWS, VECTORS, at, inner_kernel, multiply_rows
 from stair_core.nn.cpu.threads import parallel, scratch
 
-DEPTH_BLOCK, COLUMN_BLOCK = 256, 128  # so much of the right-hand matrix stays in the second-level cache
+BLOCK = 1024 * VECTOR_BYTES  # so many elements of the right-hand matrix stay in the second-level cache
+DEPTH_BLOCK = 256
 
 
 class Stack(NamedTuple):
@@ -46,25 +48,30 @@ def add_into_first(stacks: list[Stack]) -> Stack:
 
 
 @inner_kernel
+def panel_rows(rest: int) -> int:
+    """How many of the remaining rows to take. A last panel of one or two would be slow."""
+    return rest if rest <= ROWS else ROWS if rest >= 2 * ROWS else rest // 2
+
+
+@inner_kernel
 def multiply(c: Stack, a: Stack, b: Stack, transpose: bool, accumulate: bool) -> None:
     """c (+)= a b, or with a transposed, for each matrix of the stacks."""
     a_row, a_column = (1, a.pitch) if transpose else (a.pitch, 1)
     strides = (c.pitch, a_row, a_column, b.pitch)
     # The next matrices are fetched evenly over the steps that these take, so that memory and arithmetic overlap.
-    size = c.data.itemsize
-    steps = -(-c.rows // ROWS) * -(-b.padded * size // (2 * VECTOR_BYTES)) * b.rows
+    size, widest = c.data.itemsize, BLOCK // DEPTH_BLOCK
+    steps = -(-c.rows // ROWS) * -(-b.padded * size // (VECTORS * VECTOR_BYTES)) * b.rows
     a_pace, b_pace = min(-(-a.plane * size // steps), LINE * size), min(-(-b.plane * size // steps), LINE * size)
     for i in range(c.count):
         more = i + 1 < c.count
         ahead = (at(a.data, (i + more) * a.plane), a_pace * more), (at(b.data, (i + more) * b.plane), b_pace * more)
         for k in range(0, b.rows, DEPTH_BLOCK):
             left = at(a.data, i * a.plane + k * a_column)
-            for n in range(0, b.padded, COLUMN_BLOCK):
-                depth, width = min(DEPTH_BLOCK, b.rows - k), min(COLUMN_BLOCK, b.padded - n)
+            for n in range(0, b.padded, widest):
+                depth, width = min(DEPTH_BLOCK, b.rows - k), min(widest, b.padded - n)
                 right, row = at(b.data, i * b.plane + k * b.pitch + n), 0
                 while row < c.rows:
-                    rest = c.rows - row  # a last panel of one or two rows would be slow
-                    rows = rest if rest <= ROWS else ROWS if rest >= 2 * ROWS else rest // 2
+                    rows = panel_rows(c.rows - row)
                     out = at(c.data, i * c.plane + row * c.pitch + n)
                     shape, add = (rows, depth, width), accumulate or k > 0
                     ahead = multiply_rows(out, at(left, row * a_row), right, shape, strides, add, ahead)

@@ -5,20 +5,22 @@ left to the compiler does not keep its sums in registers.
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stair_core.jit import kernel
+from stair_core.jit import VECTOR_BYTES, kernel
 
 Pointer = Any
 
-VECTOR_BYTES = 64 if "+avx512f" in codegen.get_host_cpu_features() else 32
-ROWS = 6  # 6 x 2 vectors of sums, 2 of B and 1 of A fill AVX2's 16 registers
+# A product keeps ROWS x VECTORS sums in registers, beside a row of B and one value of A. That is 15 of AVX2's 16
+# registers, and 29 of AVX-512's 32. Arm also has 32, but each of our vectors takes two of them.
+ROWS, VECTORS = 6, 4 if VECTOR_BYTES == 64 else 2
 SQUARE = 8  # the side of the blocks that are transposed in registers
 LINE = 16  # elements in a cache line, for float32
 
@@ -127,7 +129,7 @@ def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accu
         for rows in range(1, ROWS + 1):
             with builder.if_then(builder.icmp_signed("==", m, m.type(rows))):
                 columns = emit.counter()
-                for lanes in (2 * emit.lanes, emit.lanes):
+                for lanes in (emit.lanes * vectors for vectors in (4, 2, 1) if vectors <= VECTORS):
                     with emit.steps(columns, lanes, n) as column:
                         matrices = builder.gep(args[0], [column]), args[1], builder.gep(args[2], [column])
                         _multiply_block(emit, matrices, (rows, k, lanes), strides, args[5], streams)
@@ -139,8 +141,8 @@ def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accu
 def _multiply_block(emit: Emitter, matrices: Any, shape: Any, strides: Any, accumulate: Any, streams: Any) -> None:
     builder, (c, a, b), (rows, k, lanes), (c_row, a_row, a_column, b_row) = emit.builder, matrices, shape, strides
     sums = {cgutils.intp_t(row): cgutils.alloca_once_value(builder, emit.zeros(lanes)) for row in range(rows)}
-    for row in sums:
-        emit.prefetch(builder.gep(c, [builder.mul(row, c_row)]))
+    for row, column in itertools.product(sums, range(0, lanes, LINE)):
+        emit.prefetch(builder.gep(c, [builder.add(builder.mul(row, c_row), row.type(column))]))
     with emit.steps(emit.counter(), 1, k) as step:
         for i in range(streams.allocated_type.count):
             pointer, advance = (cgutils.gep_inbounds(builder, streams, 0, i, field) for field in (0, 1))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stair_core.nn import cpu
 from stair_core.nn.backend import Geometry, Weights
-from stair_core.nn.cpu import conv, plan, threads, transforms, widening, winograd
+from stair_core.nn.cpu import conv, matrices, narrow, plan, simd, threads, transforms, widening, winograd
 
 
 def reference(x, w, window, groups, gy):
@@ -40,7 +40,6 @@ def check(shape, outputs, window, groups, dtype, tolerance, needs=(True, True)):
             np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * max(abs(expected).max(), 1))
         else:
             assert got is None
-    return saved.plan
 
 
 def poison_scratch(dtype):
@@ -69,9 +68,37 @@ def test_any_schemes_blocks_and_threads(data):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(conv, "best_plan", lambda _: plan.make_plan(problem, schemes)._replace(blocks=blocks))
         patch.setattr(widening, "best_width", lambda _: 1)
+        patch.setattr(narrow, "suits", lambda *_: False)
         patch.setattr(threads, "_count", draw(1, 4))
         patch.setattr(threads, "MIN_CYCLES", 1e-3)
         check((batch, *size, groups * inputs), groups * outputs, window, groups, dtype, tolerance, needs)
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_narrow_groups(data):
+    def draw(low, high):
+        return data.draw(st.integers(low, high))
+
+    ndim, dtype = draw(2, 3), np.dtype(data.draw(st.sampled_from([np.float32, np.float64])))
+    ksize, stride, pad = (tuple(draw(low, high) for _ in range(ndim)) for low, high in ((1, 4), (1, 3), (0, 2)))
+    size = tuple(max(k - 2 * p, 1) + draw(0, 6) for k, p in zip(ksize, pad, strict=True))
+    width, channels = min(simd.VECTORS << draw(0, 2), matrices.lanes(dtype)), matrices.lanes(dtype) * draw(2, 3)
+    needs = data.draw(st.sampled_from([(True, True), (True, False), (False, True)]))
+    poison_scratch(dtype)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(conv, "_tiled")
+        patch.setattr(narrow, "PIXELS", data.draw(st.sampled_from([1, 100, 4096])))
+        patch.setattr(threads, "_count", draw(1, 4))
+        patch.setattr(threads, "MIN_CYCLES", 1e-3)
+        shape, window = (draw(1, 4), *size, channels), Geometry(ksize, stride, pad)
+        check(shape, channels, window, channels // width, dtype, 20 * np.finfo(dtype).eps, needs)
+
+
+@pytest.mark.parametrize("stride", [(1, 1, 1), (2, 1, 3)])
+def test_pointwise(monkeypatch, stride):
+    monkeypatch.delattr(conv, "_tiled")
+    check((2, 3, 4, 8, 21), 35, Geometry((1, 1, 1), stride, (0, 0, 0)), 1, np.float64, 1e-14)
 
 
 @pytest.mark.parametrize(("pixels", "stride", "pad"), [(2, 1, 0), (3, 2, 3), (4, 3, 1), (5, 2, 2)])
@@ -108,8 +135,11 @@ def test_every_compiled_matrix(monkeypatch):
         ((1, 45, 45, 20), 96, Geometry((7, 7), (2, 2), (0, 0)), False),
     ],
 )
-def test_the_planner_chooses_winograd_and_stays_accurate(shape, outputs, window, by_channels):
-    chosen = check(shape, outputs, window, 1, np.float32, 2e-5)
+def test_the_planner_chooses_winograd_and_stays_accurate(monkeypatch, shape, outputs, window, by_channels):
+    plans = []
+    monkeypatch.setattr(conv, "best_plan", lambda problem: plans.append(plan.best_plan(problem)) or plans[-1])
+    check(shape, outputs, window, 1, np.float32, 2e-5)
+    (chosen,) = plans
     assert chosen.filter.points > 1
     assert chosen.blocks.by_channels == by_channels
 

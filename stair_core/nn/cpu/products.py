@@ -1,0 +1,140 @@
+"""The product of two large matrices, for fully connected layers and 1x1x1 convolutions.
+
+BLAS copies both matrices first. With a small batch, copying the weights takes as long as multiplying by them.
+"""
+
+import functools
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from stair_core.jit import VECTOR_BYTES
+from stair_core.nn.backend import Ints
+from stair_core.nn.cpu.arrays import Array
+from stair_core.nn.cpu.matrices import BLOCK, DEPTH_BLOCK, Stack, lanes, new_stack, panel_rows
+from stair_core.nn.cpu.simd import (
+    LINE,
+    ROWS,
+    SQUARE,
+    VECTORS,
+    Pointer,
+    at,
+    clear_run,
+    copy_run,
+    inner_kernel,
+    multiply_rows,
+    prefetch,
+    transpose,
+)
+from stair_core.nn.cpu.threads import parallel
+
+FEW = 96  # rows, for which fetching the right-hand matrix counts for as much as the arithmetic
+
+
+class Matrix(NamedTuple):
+    """Element (i, j) is data[i * down + j * across], and one of these two is 1."""
+
+    data: Array
+    down: int
+    across: int
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b, C-contiguous."""
+    (m, k), n, dtype = a.shape, b.shape[1], np.result_type(a, b)
+    if not m * k * n:
+        return np.zeros((m, n), dtype)
+    if not b.flags.c_contiguous and 4 * m * (k + n) < k * n:  # it is less work to transpose a and the result
+        return np.ascontiguousarray(product(b.T, a.T).T)
+    a, b, unit = a.astype(dtype, "A", copy=False), b.astype(dtype, "A", copy=False), lanes(dtype)
+    padded, cycles = n + -n % unit, m * k * n / unit + a.size + b.size
+    new = functools.partial(np.empty, (m, padded), dtype)
+
+    def fill(c: Array, rows: slice = slice(0, m), depth: slice = slice(0, k), columns: slice = slice(0, n)) -> Array:
+        _fill(
+            _matrix(c, rows, columns),
+            _matrix(a, rows, depth),
+            _matrix(b, depth, columns),
+            (*a[rows, depth].shape, b[:, columns].shape[1]),
+        )
+        return c
+
+    # The longest side is shared among the threads.
+    if k > 2 * max(m, n):
+        c = functools.reduce(operator.iadd, parallel(k, cycles, lambda share: fill(new(), depth=share)))
+    elif m >= n:
+        c = new()
+        parallel(m, cycles, lambda share: fill(c, rows=share))
+    else:
+        c = new()
+        parallel(padded // unit, cycles, lambda share: fill(c, columns=slice(share.start * unit, share.stop * unit)))
+    return np.ascontiguousarray(c[:, :n])
+
+
+def _matrix(array: Array, rows: slice, columns: slice) -> Matrix:
+    down, across = (array.shape[1], 1) if array.flags.c_contiguous else (1, len(array))
+    return Matrix(array.ravel("K")[rows.start * down + columns.start * across :], down, across)
+
+
+def _fill(c: Matrix, a: Matrix, b: Matrix, shape: Ints) -> None:
+    (m, k, n), dtype = shape, c.data.dtype
+    unit = VECTORS * lanes(dtype)
+    # Blocks are long in the direction in which the matrix that comes from memory is contiguous.
+    deepest = min(k, DEPTH_BLOCK if a.across > 1 else 64 if m <= FEW and b.across == 1 else max(BLOCK // n, 1024))
+    right = new_stack("filters", 1, deepest, min(n, max(BLOCK // deepest // unit, 1) * unit), dtype)
+    left = new_stack("inputs", 1, deepest, min(m, 4 * BLOCK // deepest) * (a.across > 1), dtype)
+    _multiply(c, a, b, shape, left, right, np.arange(SQUARE) * right.pitch)
+
+
+@inner_kernel
+def _multiply(c: Matrix, a: Matrix, b: Matrix, shape: Ints, left: Stack, right: Stack, offsets: Array) -> None:
+    """Blocks of b are copied to `right`. So are those of a to `left` if it is transposed, or they would thrash."""
+    (m, k, n), size, transposed = shape, c.data.itemsize, a.across > 1
+    unit, tallest = VECTOR_BYTES // size, left.columns if transposed else m
+    strides = (c.down, 1, left.pitch, right.pitch) if transposed else (c.down, a.down, 1, right.pitch)
+    for top in range(0, m, tallest):
+        height = min(tallest, m - top)
+        for start in range(0, k, right.rows):
+            depth, block = min(right.rows, k - start), at(a.data, top * a.down + start * a.across)
+            if transposed:
+                _copy_rows(left, block, a.across, depth, height)
+                block = at(left.data, 0)
+            for first in range(0, n, right.columns):
+                width, source = min(right.columns, n - first), at(b.data, start * b.down + first * b.across)
+                if b.across == 1:
+                    _copy_rows(right, source, b.down, depth, width)
+                else:
+                    _copy_columns(right, source, b.across, depth, width, offsets)
+                width, row = width + -width % unit, 0
+                # Where a's next panel is all in one piece, it is fetched during this one.
+                pace = -(-ROWS * size // -(-width // (VECTORS * unit))) if depth == strides[1] else 0
+                while row < height:
+                    rows, panel = panel_rows(height - row), at(block, row * strides[1])
+                    out, ahead = at(c.data, (top + row) * c.down + first), ((at(panel, rows * strides[1]), pace),)
+                    multiply_rows(out, panel, at(right.data, 0), (rows, depth, width), strides, start > 0, ahead)
+                    row += rows
+
+
+@inner_kernel
+def _copy_rows(target: Stack, source: Pointer, down: int, rows: int, columns: int) -> None:
+    for i in range(rows):
+        for j in range(0, columns, LINE):
+            prefetch(at(source, (i + 1 + 1024 // columns) * down + j))
+        copy_run(at(target.data, i * target.pitch), at(source, i * down), columns)
+
+
+@inner_kernel
+def _copy_columns(target: Stack, source: Pointer, across: int, rows: int, columns: int, offsets: Array) -> None:
+    """In squares, of which the last of a side may overlap the one before."""
+    if min(rows, columns) < SQUARE:
+        for j in range(columns):
+            for i in range(rows):
+                target.data[i * target.pitch + j] = source[j * across + i]
+        return
+    for j in range(0, columns, SQUARE):
+        column = min(j, columns - SQUARE)
+        for i in range(0, rows, SQUARE):
+            row = min(i, rows - SQUARE)
+            corner = at(target.data, row * target.pitch + column)
+            transpose(at(source, column * across + row), across, corner, at(offsets, 0), True)
