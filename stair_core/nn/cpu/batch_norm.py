@@ -10,6 +10,8 @@ from stair_core.nn.cpu.arrays import Array, Rows
 from stair_core.nn.cpu.elementwise import affine, bias_relu_backward
 from stair_core.nn.cpu.threads import parallel
 
+STREAMS = 4  # distant rows that are summed at once: memory serves several streams faster than one
+
 
 class Saved(NamedTuple):
     x: Array
@@ -40,12 +42,17 @@ def batch_norm_forward(
 
 @kernel
 def _moments(x: Array) -> Array:
-    sums = np.zeros((2, x.shape[1]))
-    for i in range(len(x)):
+    sums, gap = np.zeros((2, x.shape[1])), -(-len(x) // STREAMS)
+    for first in range(gap):
         for j in range(x.shape[1]):
-            value = np.float64(x[i, j])
-            sums[0, j] += value
-            sums[1, j] += value * value
+            total = squares = 0.0
+            for k in range(STREAMS):
+                i = first + k * gap
+                value = np.float64(x[min(i, len(x) - 1), j]) * (i < len(x))
+                total += value
+                squares += value * value
+            sums[0, j] += total
+            sums[1, j] += squares
     return sums
 
 
@@ -68,13 +75,18 @@ def batch_norm_backward(saved: Saved, gy: Array) -> tuple[Array, Array, Array, A
 
 @kernel
 def _sums(x: Array, gy: Array, gate: tuple[Array, Array]) -> Array:
-    sums, zero = np.zeros((2, x.shape[1])), x.dtype.type(0)
-    for i in range(len(x)):
+    sums, gap, zero = np.zeros((2, x.shape[1])), -(-len(x) // STREAMS), x.dtype.type(0)
+    for first in range(gap):
         for j in range(x.shape[1]):
-            value = gy[i, j]
-            g = np.float64(value if x[i, j] * gate[0][j] + gate[1][j] > zero else zero)
-            sums[0, j] += g
-            sums[1, j] += g * x[i, j]
+            total = products = 0.0
+            for k in range(STREAMS):
+                i = min(first + k * gap, len(x) - 1)
+                value, passed = gy[i, j], x[i, j] * gate[0][j] + gate[1][j] > zero
+                g = np.float64(value if passed & (i == first + k * gap) else zero)
+                total += g
+                products += g * x[i, j]
+            sums[0, j] += total
+            sums[1, j] += products
     return sums
 
 

@@ -1,4 +1,4 @@
-"""Convolution, by whichever of three methods suits it."""
+"""Convolution, by whichever method suits it."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stair_core.nn.backend import Geometry, Weights
-from stair_core.nn.cpu import merging, narrow, widening
+from stair_core.nn.cpu import merging, narrow, unfolding, widening
 from stair_core.nn.cpu.arrays import Array, as_volume, volume_window, zeros
 from stair_core.nn.cpu.elementwise import affine
 from stair_core.nn.cpu.groups import Group
@@ -40,6 +40,8 @@ def conv_forward(
         y, backward = _pointwise(x, w, window)
     elif narrow.suits(x, w, groups):
         y, backward = narrow.forward(x, w, window), functools.partial(narrow.backward, x, w, window)
+    elif groups == 1 and not keep and unfolding.suits(x, w, window):
+        y = unfolding.forward(x, w, window)
     else:
         y, backward = _tiled(x, w, window, groups)
     if weights.scale is not None or bias is not None or residual is not None or relu:

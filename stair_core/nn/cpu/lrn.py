@@ -1,5 +1,6 @@
 """Local response normalisation. The backward pass computes the sums again, which is quicker than fetching them."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ def _run(x: Array, gy: Array, lrn: Normalization) -> Array:
 
 @kernel
 def _window_sums(sums: Array, values: Array, half: int) -> None:
+    if half == 2:  # the usual value, in one pass
+        for i in range(len(sums)):
+            sums[i] = values[i] + values[i + 1] + values[i + 2] + values[i + 3] + values[i + 4]
+        return
     for i in range(len(sums)):
         sums[i] = values[i]
     for offset in range(1, 2 * half + 1):
@@ -44,10 +49,25 @@ def _window_sums(sums: Array, values: Array, half: int) -> None:
             sums[i] += later[i]
 
 
+@functools.partial(kernel, fastmath={"afn", "arcp", "contract", "ninf"})  # which allows a quick reciprocal root
+def _powers(power: Array, sums: Array, k: float, alpha: float, beta: float) -> None:
+    """With base = k + alpha * sums, this sets power to base^-beta, and sums to 1 / base."""
+    one = sums.dtype.type(1)
+    if beta == 0.75:  # the usual value, for which square roots are ten times quicker
+        for i in range(len(sums)):
+            root = one / np.sqrt(k + alpha * sums[i])
+            sums[i] = root * root
+            power[i] = root * root * (one / np.sqrt(root))
+    else:
+        for i in range(len(sums)):
+            sums[i] = one / (k + alpha * sums[i])
+            power[i] = sums[i] ** beta
+
+
 @kernel
 def _lrn(out: Array, x: Array, gy: Array, half: int, constants: tuple[float, ...]) -> None:
     """The output, or the gradient of x if there is a `gy`."""
-    (k, alpha, beta, factor), channels, one = constants, x.shape[1], x.dtype.type(1)
+    (k, alpha, beta, factor), channels = constants, x.shape[1]
     # Zeros between the pixels of a block let one long loop sum all their windows.
     pitch = channels + half
     pixels = max(1, BLOCK // pitch)
@@ -60,20 +80,13 @@ def _lrn(out: Array, x: Array, gy: Array, half: int, constants: tuple[float, ...
             for c in range(channels):
                 term[c] = value[c] * value[c]
         _window_sums(base, padded, half)
-        for i in range(len(base)):
-            base[i] = k + alpha * base[i]
-        if beta == 0.75:  # the usual value, for which square roots are ten times quicker
-            for i in range(len(base)):
-                power[i] = one / np.sqrt(base[i] * np.sqrt(base[i]))
-        else:
-            for i in range(len(base)):
-                power[i] = base[i] ** -beta
+        _powers(power, base, k, alpha, beta)
         if len(gy):
             for p in range(count):
                 value, g = at(x, (first + p) * channels), at(gy, (first + p) * channels)
-                term, scale, divisor = at(padded, p * pitch + half), at(power, p * pitch), at(base, p * pitch)
+                term, scale, inverse = at(padded, p * pitch + half), at(power, p * pitch), at(base, p * pitch)
                 for c in range(channels):
-                    term[c] = g[c] * value[c] * scale[c] / divisor[c]
+                    term[c] = g[c] * value[c] * scale[c] * inverse[c]
             _window_sums(base, padded, half)
         for p in range(count):
             value, result, scale = at(x, (first + p) * channels), at(out, (first + p) * channels), at(power, p * pitch)

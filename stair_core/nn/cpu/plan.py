@@ -124,7 +124,8 @@ def _blocks(problem: Problem, tiles: int, points: int, phases: int) -> Blocks:
     if column_bytes * depth * problem.outputs <= 2 * BLOCK_BYTES or narrowest < 2 * LINE:
         return Blocks(False, min(max(BLOCK_BYTES // (column_bytes * (depth + problem.outputs)), 36), 384), 0)
     # Every block of channels reads all the tiles again, so many tiles call for wider blocks.
-    units = max(BLOCK_BYTES // (column_bytes * phases * widest * LINE), 1 if tiles < 48 else 2)
+    least = 2 if tiles >= 48 or lanes(problem.dtype) == LINE else 1  # and a single vector leaves multipliers idle
+    units = max(BLOCK_BYTES // (column_bytes * phases * widest * LINE), least)
     return Blocks(True, max(SHARED_BYTES // (column_bytes * max(depth, problem.outputs)), 48), min(units, 4) * LINE)
 
 

@@ -9,27 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stair_core.jit import VECTOR_BYTES
+from stair_core.jit import VECTOR_BYTES, kernel
 from stair_core.nn.backend import Ints
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.matrices import BLOCK, DEPTH_BLOCK, Stack, lanes, new_stack, panel_rows
 from stair_core.nn.cpu.simd import (
-    LINE,
     ROWS,
     SQUARE,
     VECTORS,
     Pointer,
     at,
-    clear_run,
     copy_run,
     inner_kernel,
     multiply_rows,
-    prefetch,
     transpose,
 )
 from stair_core.nn.cpu.threads import parallel
 
 FEW = 96  # rows, for which fetching the right-hand matrix counts for as much as the arithmetic
+
+Runs = tuple[Pointer, int, int, int]  # where the first starts, how many there are, their length, and their distance
 
 
 class Matrix(NamedTuple):
@@ -94,9 +93,9 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, shape: Ints, left: Stack, right: 
     unit, tallest = VECTOR_BYTES // size, left.columns if transposed else m
     strides = (c.down, 1, left.pitch, right.pitch) if transposed else (c.down, a.down, 1, right.pitch)
     for top in range(0, m, tallest):
-        height = min(tallest, m - top)
         for start in range(0, k, right.rows):
-            depth, block = min(right.rows, k - start), at(a.data, top * a.down + start * a.across)
+            height, depth = min(tallest, m - top), min(right.rows, k - start)
+            block, next_a = at(a.data, top * a.down + start * a.across), _upcoming(a, top, start + depth, height, depth)
             if transposed:
                 _copy_rows(left, block, a.across, depth, height)
                 block = at(left.data, 0)
@@ -106,21 +105,45 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, shape: Ints, left: Stack, right: 
                     _copy_rows(right, source, b.down, depth, width)
                 else:
                     _copy_columns(right, source, b.across, depth, width, offsets)
+                i, j = (start, first + width) if first + width < n else (start + depth, 0)
+                next_b = _upcoming(b, i, j, min(right.rows, k - i), min(right.columns, n - j))
                 width, row = width + -width % unit, 0
-                # Where a's next panel is all in one piece, it is fetched during this one.
-                pace = -(-ROWS * size // -(-width // (VECTORS * unit))) if depth == strides[1] else 0
                 while row < height:
                     rows, panel = panel_rows(height - row), at(block, row * strides[1])
-                    out, ahead = at(c.data, (top + row) * c.down + first), ((at(panel, rows * strides[1]), pace),)
-                    multiply_rows(out, panel, at(right.data, 0), (rows, depth, width), strides, start > 0, ahead)
+                    if not transposed:
+                        next_a = _upcoming(a, row + rows, start, ROWS, depth)
+                    for column in range(0, width, VECTORS * unit):
+                        out, sides = (
+                            at(c.data, (top + row) * c.down + first + column),
+                            (rows, depth, min(VECTORS * unit, width - column)),
+                        )
+                        (next_a, one), (next_b, other) = _next_run(next_a, size, depth), _next_run(next_b, size, depth)
+                        multiply_rows(out, panel, at(right.data, column), sides, strides, start > 0, (one, other))
                     row += rows
+
+
+@functools.partial(kernel, inline="always")
+def _upcoming(matrix: Matrix, i: int, j: int, rows: int, columns: int) -> Runs:
+    """A block that is to be fetched from memory during the arithmetic before its turn."""
+    count, length, step = (rows, columns, matrix.down) if matrix.across == 1 else (columns, rows, matrix.across)
+    if length == step and count <= ROWS:
+        count, length = 1, count * length
+    return at(matrix.data, i * matrix.down + j * matrix.across), count, length, step
+
+
+@functools.partial(kernel, inline="always")
+def _next_run(runs: Runs, size: int, steps: int) -> tuple[Runs, tuple[Pointer, int]]:
+    """The other runs, and the first as `multiply_rows` prefetches it in so many steps."""
+    start, count, length, step = runs
+    return (at(start, step * (count > 1)), count - 1, length, step), (
+        start,
+        -(-length * size // steps) if count > 0 else 0,
+    )
 
 
 @inner_kernel
 def _copy_rows(target: Stack, source: Pointer, down: int, rows: int, columns: int) -> None:
     for i in range(rows):
-        for j in range(0, columns, LINE):
-            prefetch(at(source, (i + 1 + 1024 // columns) * down + j))
         copy_run(at(target.data, i * target.pitch), at(source, i * down), columns)
 
 

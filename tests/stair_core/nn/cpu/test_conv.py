@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stair_core.nn import cpu
 from stair_core.nn.backend import Geometry, Weights
-from stair_core.nn.cpu import conv, matrices, narrow, plan, simd, threads, transforms, widening, winograd
+from stair_core.nn.cpu import conv, matrices, narrow, plan, simd, threads, transforms, unfolding, widening, winograd
 
 
 def reference(x, w, window, groups, gy):
@@ -99,6 +99,19 @@ def test_narrow_groups(data):
 def test_pointwise(monkeypatch, stride):
     monkeypatch.delattr(conv, "_tiled")
     check((2, 3, 4, 8, 21), 35, Geometry((1, 1, 1), stride, (0, 0, 0)), 1, np.float64, 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [((1, 2, 4, 7, 11), Geometry((3, 2, 3), (1, 1, 2), (1, 0, 1))), ((2, 5, 4, 9), Geometry((3, 2), (2, 1), (1, 0)))],
+)
+def test_unfolded_inference(monkeypatch, shape, window):
+    monkeypatch.delattr(conv, "_tiled")
+    monkeypatch.setattr(unfolding, "LEAST_WEIGHTS", 1)
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal(shape), rng.standard_normal((13, shape[-1], *window.ksize))
+    y, _ = cpu.conv_forward(x, Weights(w), window, 1, None, None, False, False)
+    np.testing.assert_allclose(y, reference(x, w, window, 1, y)[0], atol=1e-12)
 
 
 @pytest.mark.parametrize(("pixels", "stride", "pad"), [(2, 1, 0), (3, 2, 3), (4, 3, 1), (5, 2, 2)])
