@@ -40,12 +40,23 @@ def batched_gemm(handle, ta, tb, m, n, k, alpha, *rest):
         gemm(handle, ta, tb, m, n, k, alpha, *item(index, *a), *item(index, *b), beta, *item(index, *c))
 
 
+def listed_gemm(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count):
+    """Of float32 matrices, whose addresses are in arrays on the device."""
+    if machine.COMPUTES:
+        single = runtime.CUDA_R_32F
+        for x, y, z in zip(
+            *(device.array_at(each, np.uintp, (count,), (1,)).tolist() for each in (a, b, c)), strict=True
+        ):
+            gemm(handle, ta, tb, m, n, k, alpha, x, single, lda, y, single, ldb, beta, z, single, ldc)
+
+
 def install():
     replace(
         cublas,
         create="handle",
         gemmEx=gemm,
         sgemmEx=gemm,
+        sgemmBatched=listed_gemm,
         gemmStridedBatchedEx=batched_gemm,
         **dict.fromkeys(("getPointerMode", "getMathMode"), "zero"),
         **dict.fromkeys(("destroy", "setStream", "setPointerMode", "setMathMode"), "nothing"),
