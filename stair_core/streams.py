@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from numbers import Real
@@ -23,7 +24,14 @@ Size = tuple[int, int]  # height, width
 Crop = tuple[slice, slice]  # rows, columns
 Span = tuple[float, float]  # start and end, in a player's seconds
 
-TOO_SLOW = 0.75  # of `min_fps`. Above it, as with 24 for 30, repeated frames would only add judder.
+NEAR_RATE = 0.75  # Between closer rates, as with 24 and 30, repeating or dropping frames would only add judder.
+
+
+class AssumedRate(float):
+    """The rate of frames that have no clock. They may well be slower, so they are not thinned to a model's rate."""
+
+
+ASSUMED_FPS = AssumedRate(30)  # at which the usual specs take each frame once
 
 
 class Stream(Protocol):
@@ -55,13 +63,13 @@ class FrameSpec:
     short_side: int | None = 256
     max_fps: float | None = 30.0
     quality: int = 90
-    min_fps: float | None = field(default=None, kw_only=True)  # a much slower video has frames repeated up to this
+    usual_fps: float | None = field(default=None, kw_only=True)  # a much slower or faster video is brought to this
     crop_bars: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.short_side is not None and not 1 <= self.short_side <= MAX_SIDE:
             raise UsageError(f"a frame's short side must be 1 to {MAX_SIDE} pixels, not {self.short_side}")
-        for rate in (self.max_fps, self.min_fps):
+        for rate in (self.max_fps, self.usual_fps):
             if rate is not None and not (isinstance(rate, Real) and rate > 0):
                 raise UsageError(f"a frame rate must be a number above 0, not {rate!r}")
         if not 1 <= self.quality <= 100:
@@ -73,9 +81,9 @@ class FrameSpec:
 
     def rate(self, fps: float) -> float:
         """The frames a second at which a video of `fps` is read."""
-        if self.min_fps and fps < TOO_SLOW * self.min_fps:
-            fps = self.min_fps
-        return min(fps, self.max_fps or fps)
+        own, usual = (min(float(rate), self.max_fps or math.inf) for rate in (fps, self.usual_fps or fps))
+        is_too_fast = usual < NEAR_RATE * own and not isinstance(fps, AssumedRate)
+        return usual if own < NEAR_RATE * usual or is_too_fast else own
 
     def scaled(self, height: float, width: float) -> Size:
         """The size that a picture of this shape is given."""
@@ -100,11 +108,11 @@ class FrameSpec:
 
 
 def adapted(stream: AnyStream, fps: float | None) -> AnyStream:
-    """The stream for a user's videos: without black bars, and not much slower than `fps`, the rate of training.
+    """The stream for a user's videos: without black bars, and at about `fps`, the rate of training.
 
     A model that stores no rate was trained on videos as they were, bars included, and goes on reading them so.
     """
-    frames: Any = dataclasses.replace(stream.frames, min_fps=fps, crop_bars=fps is not None)
+    frames: Any = dataclasses.replace(stream.frames, usual_fps=fps, crop_bars=fps is not None)
     if isinstance(stream, FrameSpec):
         return frames
     result = copy.copy(stream)  # `replace` would derive anew what a stored model's spec was restored with
@@ -119,7 +127,7 @@ def plain(stream: AnyStream) -> AnyStream:
 
 def stream_fields(stream: Any) -> dict[str, Any]:
     """The spec as it is stored. Adapting is named only where it is on, so that older keys and records stay valid."""
-    unused = (("min_fps", None), ("crop_bars", False))
+    unused = (("usual_fps", None), ("crop_bars", False))
     return dataclasses.asdict(stream, dict_factory=lambda pairs: dict(pair for pair in pairs if pair not in unused))
 
 

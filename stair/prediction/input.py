@@ -11,7 +11,7 @@ import numpy as np
 
 from stair_core.cache.windowed import PulledRecords, WindowSource
 from stair_core.errors import StairError, UsageError
-from stair_core.streams import FrameSpec, Pixels, Stream
+from stair_core.streams import ASSUMED_FPS, FrameSpec, Pixels, Stream
 from stair_core.video import lasts_over, probe, read_frames, scale_frames
 from stair_core.video.timing import resample
 
@@ -30,7 +30,9 @@ def common_rate(streams: Sequence[Stream], fps: float) -> float:
 class VideoInput:
     """A video, at the frame rate of the streams that are to be made from it."""
 
-    def __init__(self, video: Video, streams: Sequence[Stream], gpu: int | None = None, fps: float = 30.0) -> None:
+    def __init__(
+        self, video: Video, streams: Sequence[Stream], gpu: int | None = None, fps: float = ASSUMED_FPS
+    ) -> None:
         """`fps` is the rate of frames; a file has its own."""
         self.streams, self.gpu, self.start = streams, gpu, 0.0
         self._seconds = 0.0  # of frames whose number is known
@@ -42,8 +44,8 @@ class VideoInput:
         elif not isinstance(video, Iterable):
             raise UsageError(f"a video is a path or frames, not {type(video).__name__}")
         elif isinstance(fps, Real) and 0 < fps < math.inf:
-            fps = float(fps)
-            self.rate, self._seconds = common_rate(streams, fps), len(video) / fps if isinstance(video, Sized) else 0
+            self.rate, fps = common_rate(streams, fps), float(fps)
+            self._seconds = len(video) / fps if isinstance(video, Sized) else 0
             # Copies, since frames are held back, and `capture.read(buffer)` fills one array again and again.
             timed = ((np.array(frame), i / fps) for i, frame in enumerate(video))
             self.content = resample(timed, fps, self.rate, math.inf)

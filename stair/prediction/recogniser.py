@@ -17,7 +17,7 @@ from stair.prediction.timeline import UNKNOWN, Segment, Window, merged
 from stair_core.cache.source import Source
 from stair_core.errors import StairError, UsageError
 from stair_core.models.classifier import Classifier, Probabilities
-from stair_core.streams import Stream
+from stair_core.streams import ASSUMED_FPS, Stream
 
 T = TypeVar("T")
 
@@ -68,16 +68,16 @@ class Recogniser:
         """The network, a Chainer link. A fused model's has a child for each of its parts."""
         return self.classifier.link
 
-    def predict(self, video: Video, *, fps: float = 30.0, min_probability: float = 0.0) -> Prediction:
+    def predict(self, video: Video, *, fps: float = ASSUMED_FPS, min_probability: float = 0.0) -> Prediction:
         """Score the whole video by the model's test protocol, as `stair evaluate` does."""
         return self._prediction(self.classifier.score(self._open(video, fps).whole()), min_probability)
 
-    def features(self, video: Video, *, fps: float = 30.0) -> NDArray[np.float32]:
+    def features(self, video: Video, *, fps: float = ASSUMED_FPS) -> NDArray[np.float32]:
         """What enters the last layer, averaged over the test views."""
         return self.classifier.features(self._open(video, fps).whole())
 
     def predict_each(
-        self, videos: Iterable[Video], *, fps: float = 30.0, min_probability: float = 0.0
+        self, videos: Iterable[Video], *, fps: float = ASSUMED_FPS, min_probability: float = 0.0
     ) -> Iterator[Prediction | StairError]:
         """For each video its prediction, or why it has none. The next video is decoded while one is scored."""
         if isinstance(videos, str):  # or each of its letters would be taken for a video
@@ -101,7 +101,7 @@ class Recogniser:
         *,
         window: float | None = None,
         stride: float | None = None,
-        fps: float = 30.0,
+        fps: float = ASSUMED_FPS,
         min_probability: float = 0.0,
         min_duration: float = 0.0,
     ) -> list[Segment]:
@@ -116,7 +116,7 @@ class Recogniser:
         *,
         window: float | None = None,
         stride: float | None = None,
-        fps: float = 30.0,
+        fps: float = ASSUMED_FPS,
         min_probability: float = 0.0,
     ) -> Iterator[Window]:
         """As the video is read, the scores of each `window` seconds that start `stride` seconds apart.

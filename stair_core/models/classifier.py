@@ -58,7 +58,7 @@ class Classifier(ABC):
 
     @property
     def adapted_streams(self) -> tuple[Stream, ...]:
-        """The streams for a user's videos: without black bars, and no slower than the training videos."""
+        """The streams for a user's videos: without black bars, and at about the rate of the training videos."""
         return tuple(adapted(stream, self.training_fps) for stream in self.streams)
 
     def score(self, source: Source) -> Probabilities:

@@ -10,18 +10,17 @@ import numpy as np
 from stair_core.listing import list_folder
 from stair_core.numbered import image_series, numbered_frames
 from stair_core.parallel.pool import check_stop
-from stair_core.streams import MAX_SIDE, Span
+from stair_core.streams import ASSUMED_FPS, MAX_SIDE, Span
 from stair_core.video.errors import FrameSizeError, VideoError, check_size
 from stair_core.video.timing import resample
 
-FOLDER_FPS = 30.0  # images have no times. At this rate, the usual specs take each one once.
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 
 
 class FrameFolder:
     """What a `Decoder` is for a file."""
 
-    fps, pixel_aspect = FOLDER_FPS, 1.0
+    fps, pixel_aspect = ASSUMED_FPS, 1.0
 
     def __init__(self, path: Path) -> None:
         self.path = path

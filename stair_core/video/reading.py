@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from stair_core.parallel.pool import check_stop
-from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Span
+from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Span, plain
 from stair_core.video.bars import WHOLE, Box, find_picture, may_have_bars
 from stair_core.video.decoding import Decoder, Timed, open_file
 from stair_core.video.errors import VideoError, check_size
@@ -95,9 +95,9 @@ def decoded_frames(
 
 
 def needs_adapting(path: Path, spec: FrameSpec, span: Span | None = None) -> bool:
-    """Whether the spec's `min_fps` or `crop_bars` makes any difference to this video."""
+    """Whether the spec's `usual_fps` or `crop_bars` makes any difference to this video."""
     with _open(path) as video:
-        if spec.rate(video.fps) > video.fps:
+        if spec.rate(video.fps) != plain(spec).rate(video.fps):
             return True
         return spec.crop_bars and _find_picture(video, next(_within(video, video.fps, span))[0], span) != WHOLE
 

@@ -16,7 +16,7 @@ from stair_core.streams import FrameSpec
 from stair_core.video import read_frames
 
 RATE = 6  # pictures a second
-FRAMES = FrameSpec(short_side=48, max_fps=RATE, min_fps=RATE, crop_bars=True)
+FRAMES = FrameSpec(short_side=48, max_fps=RATE, usual_fps=RATE, crop_bars=True)
 HASHES, SIDE = 8, 8
 NEAR = 16  # bits of 64
 CANDIDATES = 16

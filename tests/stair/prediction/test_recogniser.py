@@ -39,7 +39,7 @@ def test_frames_score_as_their_file_does(runs, video):
     expected = recogniser.predict(video).probabilities
     for same in (frames, list(frames), iter(frames), frames[..., ::-1].copy()[..., ::-1]):
         np.testing.assert_array_equal(recogniser.predict(same).probabilities, expected)
-    np.testing.assert_array_equal(recogniser.predict(frames.repeat(2, 0), fps=60).probabilities, expected)
+    np.testing.assert_array_equal(recogniser.predict(frames.repeat(6, 0), fps=60).probabilities, expected)
     assert not np.array_equal(recogniser.predict(frames.repeat(2, 0)).probabilities, expected)
     assert recogniser.predict(frames[:1]).probabilities.sum() == pytest.approx(1)
 

@@ -109,10 +109,11 @@ def test_a_timeline_finds_the_actions_in_their_order(runs):
     assert [segment[:3] for segment in segments] == [(2 * i, 2 * i + 2, label) for i, label in enumerate(MOTIONS)]
 
 
-@pytest.mark.parametrize(("fps", "frames"), [(30, 60), (29.97, 60), (25, 52), (60, 60)])
+@pytest.mark.parametrize(("fps", "frames"), [(30, 60), (29.97, 60), (25, 52), (60, 60), (0.05, 4)])
 def test_the_default_window_is_whole_clips(runs, fps, frames):
-    video = np.zeros((200, 8, 8, 3), np.uint8)
-    first, second = itertools.islice(stair.load(runs / "resnet3d").windows(video, fps=fps), 2)  # clips of 4 frames
+    video, model = np.zeros((200, 8, 8, 3), np.uint8), stair.load(runs / "resnet3d")  # clips of 4 frames
+    model.classifier.fps = None  # so that each video keeps its rate
+    first, second = itertools.islice(model.windows(video, fps=fps), 2)
     assert (first.end, second.start) == pytest.approx((frames / min(fps, 30), frames / min(fps, 30) / 2))
 
 

@@ -176,12 +176,14 @@ def test_clips_of_recordings_and_frame_folders_give_what_their_videos_give(tmp_p
             assert results.scores().probabilities == pytest.approx(Run(tmp_path / "run").scores().probabilities)
 
 
-def test_predicting_crops_bars_and_brings_a_slow_video_to_the_training_rate(trained):
+def test_predicting_crops_bars_and_brings_a_video_to_the_training_rate(trained):
     model = load(trained[1])  # trained on 10 frames a second
     frames = np.stack(list(moving_square(MOTIONS["up"], 0))) // 2 + 100
     expected = model.predict(frames.repeat(2, 0), fps=10).probabilities
     assert model.predict(frames, fps=5).probabilities == pytest.approx(expected)
     assert model.predict(frames, fps=10).probabilities != pytest.approx(expected)
+    assert model.predict(frames.repeat(6, 0), fps=30).probabilities == pytest.approx(expected)
+    assert model.predict(frames.repeat(2, 0)).probabilities == pytest.approx(expected)  # of an unknown rate
     barred = np.pad(frames, ((0, 0), (0, 0), (20, 20), (0, 0)))
     assert model.predict(barred, fps=5).probabilities == pytest.approx(expected)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from stair_core.streams import FrameSpec, adapted
 from stair_core.video import (
@@ -128,6 +129,17 @@ def test_a_much_slower_video_is_brought_to_the_training_rate(tmp_path, fps, repe
     path, spec = counting(tmp_path / "a.mp4", 12, fps=fps), adapted(UP_TO_30, 30)
     assert [number_of(frame) for frame in read_frames(path, spec)] == list(np.repeat(range(12), repeats))
     assert needs_adapting(path, spec) == (repeats > 1)
+
+
+def test_a_much_faster_video_is_thinned_unless_its_rate_is_only_assumed(tmp_path):
+    path, spec = counting(tmp_path / "a.mp4", 12, fps=30), adapted(UP_TO_30, 10)
+    assert [number_of(frame) for frame in read_frames(path, spec)] == [0, 3, 6, 9]
+    assert needs_adapting(path, spec)
+    assert not needs_adapting(path, adapted(UP_TO_30, 24))
+    (folder := tmp_path / "frames").mkdir()
+    for number, frame in enumerate(read_frames(path, UP_TO_30)):
+        Image.fromarray(frame).save(folder / f"img_{number:05}.jpg")
+    assert len(list(read_frames(folder, spec))) == 12
 
 
 def test_the_training_rate_is_that_of_most_readable_videos(tmp_path):
