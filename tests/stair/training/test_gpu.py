@@ -18,8 +18,9 @@ from tests.support.simulated import SIMULATED, needs_simulator, python, reports
 pytestmark = pytest.mark.gpu
 
 CALM = {"lr": 0.003}  # so that rounding is not blown up into another run
-SHORT = {"size": 16, "frames": 4, "frame_step": 1}
-RECIPES = {recipe: {} for recipe in TINY} | {"resnext3d-small": SHORT, "wide-resnet3d-small": SHORT}
+# At 16 pixels the last batch norm would see only three or four values, which blows rounding up at any rate.
+RESNET = {"size": 40, "frames": 2, "frame_step": 1, "batch_size": 5}
+RECIPES = {recipe: {} for recipe in TINY} | {f"{name}3d-small": RESNET for name in ("resnet", "resnext", "wide-resnet")}
 
 
 def assert_close_runs(folder, reference, tolerance):
@@ -69,7 +70,8 @@ def test_a_fault_in_fp16_stops_only_fp16_and_before_the_cache_is_filled(data, tm
 def test_stock_layers_train_without_cudnn(data, tmp_path, monkeypatch):
     monkeypatch.setattr("stair_core.nn.gpu.cudnn.library", None)
     for gpus in ("0", "none"):
-        stair(*training("resnet3d-small", data, tmp_path / gpus, "--gpus", gpus, epochs=1, layers="stock", **CALM))
+        settings = CALM | RESNET | {"epochs": 1, "layers": "stock"}
+        stair(*training("resnet3d-small", data, tmp_path / gpus, "--gpus", gpus, **settings))
     assert_close_runs(tmp_path / "0", tmp_path / "none", 0.01)
 
 
@@ -80,8 +82,8 @@ def two_gpus():
 
 
 def test_two_gpus_train_as_two_cpu_processes_do(data, tmp_path, two_gpus):
-    stair(*training("resnet3d-small", data, tmp_path / "cpu", "--ranks=2", **CALM))
-    stair(*training("resnet3d-small", data, tmp_path / "gpu", "--gpus=0-1", **CALM))
+    stair(*training("resnet3d-small", data, tmp_path / "cpu", "--ranks=2", **CALM, **RESNET))
+    stair(*training("resnet3d-small", data, tmp_path / "gpu", "--gpus=0-1", **CALM, **RESNET))
     assert_close_runs(tmp_path / "gpu", tmp_path / "cpu", 0.01)
 
 
