@@ -67,24 +67,24 @@ class Guided(Brox):
     scale: float = within(0.5, 0.95, default=0.7)
     smallest: int = within(4, 10000, default=7)
     sigma: float = within(0, 1.5, default=0.8)
-    alpha: float = within(0.01, 10000, default=28.0)
-    gamma: float = within(0, 1000, default=40.0)
+    alpha: float = within(0.01, 10000, default=56.0)
+    gamma: float = within(0, 1000, default=80.0)
     noise: float = within(0.001, 100, default=0.2)
     epsilon: float = within(1e-05, 10, default=0.005)
     updates: int = within(1, 1000, default=4)
     resolution: float = within(0.25, 1, default=1.0)  # the size of the finest level over that of the frames
-    curvature: float = within(0.01, 10000, default=3.0)  # of brightness, beyond which an edge gains no more weight
+    curvature: float = within(0.01, 10000, default=5.0)  # of brightness, beyond which an edge gains no more weight
     # Each of these halves a neighbour's weight in the median.
     contrast: float = within(0.01, 10000, default=7.0)  # between its brightness and the pixel's
     mismatch: float = within(0.01, 10000, default=3.0)  # between its brightness in the two frames
-    squeeze: float = within(0.01, 10000, default=0.5)  # the flow's convergence there
+    squeeze: float = within(0.01, 10000, default=1.0)  # the flow's convergence there
 
 
 Settings = TVL1 | Brox
 
 METHODS: dict[str, Settings] = {
     "accurate": Guided(),
-    "fast": Guided(resolution=0.5, scale=0.6, sigma=1.5, alpha=17.0, gamma=60.0, updates=2, curvature=1.2),
+    "fast": Guided(resolution=0.5, scale=0.6, sigma=1.5, alpha=34.0, gamma=120.0, updates=2, curvature=1.2),
     "brox": Brox(),
     "tvl1": TVL1(),
     "tvl1-opencv": TVL1(

@@ -165,6 +165,6 @@ def _weighted_median(backend: Backend, frames: Planes, flow: Planes, terms: Plan
     """Along the rows, and then down the columns. It overwrites the flow given."""
     trust, between = _like(backend, flow, 1), _like(backend, flow, 2)
     backend.run(guided.judge, trust, flow, terms, s.mismatch, s.squeeze)
-    backend.run(guided.weighted_median, between, flow, trust, frames, 0, guided.SPACING, s.contrast)
-    backend.run(guided.weighted_median, flow, between, trust, frames, guided.SPACING, 0, s.contrast)
+    backend.run(guided.weighted_median, between, flow, trust, frames, 0, 1, s.contrast)
+    backend.run(guided.weighted_median, flow, between, trust, frames, 1, 0, s.contrast)
     return flow

@@ -4,11 +4,12 @@ Its weighted median follows Sun, Roth and Black 2010, but looks along one row or
 place of their 225. The damping of strong edges follows Zimmer, Bruhn and Weickert 2011.
 """
 
-from flow.kernels.images import MARGIN, load_pair, store_pair
+from flow.kernels.images import MARGIN, load_pair, store_pair, within
 from flow.kernels.pixel import (
     At,
     Four,
     Planes,
+    column,
     extent,
     load,
     minimum,
@@ -21,7 +22,9 @@ from flow.kernels.pixel import (
     store,
 )
 
-SPACING = 2  # between the median's pixels. Four times this must fit the room around a row: 8 pixels at the least.
+# The trust in a pixel that leaves the frame, whose terms are zero and so seem to match. Also in one on the border,
+# which is repeated beyond it and would outvote any correction.
+DOUBT = 0.01
 NEVER = 1e30
 
 Line = tuple[Four, float, Four]  # before a pixel, at it, and after it
@@ -56,15 +59,23 @@ def judge(trust: Planes, flow: Planes, terms: Planes, mismatch: float, squeeze: 
                 near(flow, 1, at, 1, 0) - near(flow, 1, at, -1, 0),
             )
             inflow = per_inflow * minimum(across + down, real(0))
-            store(trust, 0, at, 1.0 / ((1.0 + error * error) * (1.0 + inflow * inflow)))
+            seen = within(column(x) + here[0], width) & within(real(at[1]) + here[1], height)
+            inner = within(column(x) - 1.0, width - 2) & within(real(at[1]) - 1.0, height - 2)
+            store(
+                trust,
+                0,
+                at,
+                select(seen & inner, real(1), real(DOUBT)) / ((1.0 + error * error) * (1.0 + inflow * inflow)),
+            )
 
 
 def side(planes: Planes, channel: int, at: At, dy: int, dx: int) -> Four:
+    """Near pixels let a thin limb keep its motion; a far one moves outlines. Rows have room for a reach of 8."""
     return (
         near(planes, channel, at, dy, dx),
         near(planes, channel, at, 2 * dy, 2 * dx),
         near(planes, channel, at, 3 * dy, 3 * dx),
-        near(planes, channel, at, 4 * dy, 4 * dx),
+        near(planes, channel, at, 6 * dy, 6 * dx),
     )
 
 
@@ -107,7 +118,7 @@ def least_high(some: Four, values: Line, weights: Line, half: float) -> float:
 
 
 def weighted_median(out: Planes, flow: Planes, trust: Planes, first: Planes, dy: int, dx: int, contrast: float) -> None:
-    """Of both channels, over nine pixels that lie (dy, dx) apart, with the border repeated."""
+    """Of both channels, over nine pixels in the direction (dy, dx), with the border repeated."""
     items, height, width = extent(flow)
     rows, columns, inverse = my_rows(), my_columns(), 1.0 / real(contrast * contrast)
     for row in range(rows[0], items * height, rows[1]):

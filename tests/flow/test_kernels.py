@@ -129,14 +129,14 @@ def test_brox_sweeps_reach_the_minimum_of_the_energy(size):
     np.testing.assert_allclose(flow.ravel(), optimize.minimize(energy, np.zeros(flow.size)).x, atol=2e-3)
 
 
-@given(sides, sides, st.sampled_from([(0, guided.SPACING), (guided.SPACING, 0)]), st.booleans())
+@given(sides, sides, st.sampled_from([(0, 1), (1, 0)]), st.booleans())
 def test_weighted_median(height, width, step, ties):
     flow, image = noise(2, height, width), noise(height, width, seed=1)
     flow, trust = flow.round() if ties else flow, np.exp(noise(height, width, seed=2))
     out = blank(1, 2, height, width)
     run(guided.weighted_median, out, planes(flow[None]), planes(trust[None, None]), features(image), *step, 0.7)
     y, x = np.mgrid[:height, :width]
-    offsets = np.arange(-4, 5)[:, None, None]
+    offsets = np.array([-6, -3, -2, -1, 0, 1, 2, 3, 6])[:, None, None]
     rows, columns = (y + offsets * step[0]).clip(0, height - 1), (x + offsets * step[1]).clip(0, width - 1)
     weights = trust[rows, columns] / (1 + ((image[rows, columns] - image) / 0.7) ** 2)
     for ours, values in zip(out[0], flow[:, rows, columns], strict=True):
@@ -145,12 +145,15 @@ def test_weighted_median(height, width, step, ties):
 
 
 @given(sides, sides)
-def test_trust_falls_with_mismatch_and_convergence(height, width):
+def test_trust_falls_with_mismatch_convergence_and_at_the_border(height, width):
     flow, terms, out = noise(2, height, width), noise(8, height, width, seed=1), blank(1, 1, height, width)
     run(guided.judge, out, planes(flow[None]), planes(terms[None]), 3, 0.4)
     error = terms[2] + (terms[:2] * flow).sum(0)
     divergence = sum(ndimage.correlate1d(flow[i], [-0.5, 0, 0.5], 1 - i, mode="nearest") for i in range(2))
     expected = 1 / (1 + (error / 3) ** 2) / (1 + (divergence.clip(max=0) / 0.4) ** 2)
+    y, x = np.mgrid[:height, :width]
+    stays = np.isin(np.rint(x + flow[0]), x) & np.isin(np.rint(y + flow[1]), y)
+    expected[~stays | (x == 0) | (x == width - 1) | (y == 0) | (y == height - 1)] *= guided.DOUBT
     np.testing.assert_allclose(out[0, 0], expected, rtol=1e-4)
 
 

@@ -68,6 +68,13 @@ def test_the_default_method_has_sharper_outlines_than_brox():
     assert default < 0.9 * sum(endpoint_error(flow.compute(frames, "brox")[0], truth) for frames, truth in pairs)
 
 
+def test_the_default_method_follows_a_thin_limb():
+    frames, _ = render(Scene((80, 100)), 0)
+    limb = render(Scene((40, 5)), 1)[0][0] // 4 + 190
+    frames[0, 20:60, 50:55] = frames[1, 21:61, 53:58] = limb
+    assert endpoint_error(flow.compute(frames)[0, 20:60, 50:55], np.float32([3, 1])) < 0.5
+
+
 @pytest.mark.parametrize("size", [(12, 50), (45, 61)], ids=["too small to halve", "odd"])
 def test_fast_measures_in_the_frames_own_pixels(size):
     frames, truth = render(Scene(size, shift=2, noise=0), 0)
