@@ -41,8 +41,6 @@ def test_tvl1_opencv_gives_opencvs_flow(size):
 )
 def test_known_motion(method, scene, limit):
     frames, truth = render(scene, 7)
-    if scene.turn == 5 and method in ("accurate", "fast"):
-        limit = 0.2  # a weighted median makes small steps of a steep slope
     assert endpoint_error(flow.compute(frames, method)[0], truth) < limit
 
 
