@@ -11,19 +11,17 @@ the page cache.
 import argparse
 import contextlib
 import functools
-import multiprocessing
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import steps as bare
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
 from benchmarks.machine import processor
 from benchmarks.workloads import CASES as STEPS
-from benchmarks.workloads import CLASSES, Job
+from benchmarks.workloads import CLASSES, Job, in_new_process
 from stair.catalogue import RECIPES
 from stair_core.allocator import keep_freed_memory
 from stair_core.cache.store import Cache
@@ -113,11 +111,6 @@ def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> f
         torch.cuda.synchronize()
         order[:] = batches
     return time.perf_counter() - start
-
-
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def beside_bare_steps(jobs: list[Job], epoch: Callable[[], tuple]) -> tuple[tuple, dict[str, float]]:

@@ -15,6 +15,8 @@ import cv2
 import numpy as np
 
 import stair
+from benchmarks.machine import processor
+from benchmarks.steps import ALLOCATOR
 from stair.catalogue import RECIPES
 from stair_core.models.network import Network
 from stair_core.models.state import state_of
@@ -99,7 +101,9 @@ def write_twin(network: Network, path: Path) -> None:
 
 
 def speed(model: Path, twin: Path, clip: Path, repeats: int) -> None:
-    rounds = [(run(*PREDICT, model, clip), run(*PEER, twin, clip)) for _ in range(1 + repeats)][1:]  # one to warm up
+    tuned = "env", *(f"{name}={value}" for name, value in ALLOCATOR.items())
+    commands = (*tuned, *PREDICT, model, clip), (*tuned, *PEER, twin, clip)
+    rounds = [[run(*command) for command in commands] for _ in range(1 + repeats)][1:]  # one to warm up
     print("| 3D ResNet-34, a 5 s 1080p clip | Ours | PyTorch and OpenCV | Ratio |\n|---|--:|--:|--:|")
     for index, name in enumerate(("Seconds", "CPU seconds", "Peak memory, MB")):
         ours, peer = (statistics.median(process[index] for process in side) for side in zip(*rounds, strict=True))
@@ -148,6 +152,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--run", type=Path, help="a finished run, on whose validation videos copies are compared")
     parser.add_argument("--clips", type=int, default=12, help="how many of those")
     args = parser.parse_args(argv)
+    print(f"On {processor()}.\n")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model, clip = folder / "model.npz", folder / "phone.mp4"

@@ -1,8 +1,12 @@
 """One training step or inference of each network: ours, PyTorch's and ONNX Runtime's."""
 
 import math
+import multiprocessing
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -180,19 +184,32 @@ def torch_step(job: Job) -> Callable[[], Any]:
     return train
 
 
-def runtime_step(job: Job) -> Callable[[], Any]:
-    """Inference on the graph that `stair export` writes, optimised for this batch size."""
-    import onnxruntime
-
+def write_onnx(job: Job, path: Path) -> None:
+    """The graph that `stair export` writes."""
     from stair.prediction.export.converting import convert
     from stair_core import nn
 
-    model, pixels = our_model(job.case), np.moveaxis(job.batch_arrays()[0], -1, 1).copy()
+    model, (*space, channels) = our_model(job.case), job.case.shape
     nn.configure(model, layers="stock")
-    graph = convert(lambda x: {"logits": model(x)}, {"x": pixels.shape[1:]}, job.case.network)
+    graph = convert(lambda x: {"logits": model(x)}, {"x": (channels, *space)}, job.case.network)
+    path.write_bytes(graph.SerializeToString())
+
+
+def runtime_step(job: Job) -> Callable[[], Any]:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     options.add_free_dimension_override_by_name("N", job.batch)
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the side that comes next
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        in_new_process(write_onnx, job, path)  # whose memory is not the peer's
+        session = onnxruntime.InferenceSession(path, options)
+    pixels = np.moveaxis(job.batch_arrays()[0], -1, 1).copy()
     return lambda: session.run(None, {"x": (pixels - np.float32(MEAN)) / np.float32(STD)})[0]
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -21,6 +21,7 @@ from stair_core.nn.cpu.threads import parallel, scratch
 
 PIXELS = 4096  # of small samples, so many are taken together
 RUN = 128  # pixels that stay in the first-level cache while all the weights' gradients pass by
+Y, GX, GW = range(3)
 
 
 class Regions(NamedTuple):
@@ -38,29 +39,47 @@ def suits(x: Array, w: Array, groups: int) -> bool:
 
 def forward(x: Array, w: Array, window: Geometry) -> Array:
     y = np.empty((len(x), *window.out_size(x.shape[1:-1]), len(w)), x.dtype)
-    _share(_convolve, y, x, _arranged(w, False), window, False)
+    _run(y, x, w, window, Y)
     return y
 
 
-def backward(x: Array, w: Array, window: Geometry, gy: Array, need_x: bool, need_w: bool) -> tuple[Any, Any]:
+def backward(
+    x: Array, w: Array, window: Geometry, gy: Array, need_x: bool, need_w: bool
+) -> tuple[Array | None, Array | None]:
     gx = gw = None
     if need_x:
-        gx = np.empty(x.shape, x.dtype)
-        _share(_convolve, gx, gy, _arranged(w, True), window, True)
+        _run(gx := np.empty(x.shape, x.dtype), gy, w, window, GX)
     if need_w:
-        order = _order(lanes(w.dtype), w.shape[1], w[0, 0].size, False)
-        sums = np.zeros((w.size // order.size, *order.shape), w.dtype)
-        _share(_correlate, gy, x, sums, window, False)
-        gw = (
-            sums.reshape(len(sums), -1)
-            .take(_inverse_order(lanes(w.dtype), w.shape[1], w[0, 0].size), axis=1)
-            .reshape(w.shape)
-        )
+        _run(gy, x, gw := np.empty(w.shape, w.dtype), window, GW)
     return gx, gw
 
 
+def _run(target: Array, source: Array, w: Array, window: Geometry, result: int) -> None:
+    """Write `target`, or `w` if the result is GW. Each thread takes some of the vectors of channels."""
+    unit, channels = lanes(w.dtype), len(w)
+    sizes = as_volume(target).shape[1:4], as_volume(source).shape[1:4]
+    most = max(PIXELS // max(map(math.prod, sizes)), 1)
+    samples = max(count for count in range(1, most + 1) if len(source) % count == 0)
+    regions = _regions(samples, *sizes, volume_window(window), result == GX)
+    targets, sources = (samples * math.prod(size) for size in sizes)
+    images = target.reshape(-1, targets, channels), source.reshape(-1, sources, channels)
+    order = _order(w[0, 0].size, w.shape[1], unit, result == GX)
+    vectors = w.reshape(-1, order.size)
+
+    def work(share: slice) -> None:
+        space = scratch("outputs", targets * unit, w.dtype), scratch("inputs", sources * unit, w.dtype)
+        if result == GW:
+            sums = np.zeros((share.stop - share.start, *order.shape), w.dtype)
+            _correlate(*images, sums, regions, share.start, space)
+            np.take(sums.reshape(len(sums), -1), _inverse_order(*order.shape), 1, vectors[share], "clip")
+        else:
+            _convolve(*images, vectors[share].take(order, axis=1), regions, share.start, space)
+
+    parallel(len(vectors), min(target.size, source.size) * w[0].size / unit, work)
+
+
 @functools.cache
-def _order(unit: int, width: int, taps: int, adjoint: bool) -> Array:
+def _order(taps: int, width: int, unit: int, adjoint: bool) -> Array:
     """(taps, r, c): which of a vector's weights (unit, width, taps) leads from channel c to channel c ^ r."""
     tap, r, c = np.indices((taps, width, unit))
     output, source = (c, c ^ r) if adjoint else (c ^ r, c)
@@ -68,34 +87,8 @@ def _order(unit: int, width: int, taps: int, adjoint: bool) -> Array:
 
 
 @functools.cache
-def _inverse_order(unit: int, width: int, taps: int) -> Array:
-    return np.argsort(_order(unit, width, taps, False), axis=None)
-
-
-def _arranged(w: Array, adjoint: bool) -> Array:
-    order = _order(lanes(w.dtype), w.shape[1], w[0, 0].size, adjoint)
-    return w.reshape(-1, order.size).take(order, axis=1)
-
-
-def _share(run: Any, target: Array, source: Array, weights: Array, window: Geometry, adjoint: bool) -> None:
-    """Each thread takes some of the vectors of channels."""
-    sizes, unit = (as_volume(target).shape[1:4], as_volume(source).shape[1:4]), lanes(source.dtype)
-    most = max(PIXELS // max(map(math.prod, sizes)), 1)
-    samples = max(count for count in range(1, most + 1) if len(source) % count == 0)
-    regions = _regions(samples, *sizes, volume_window(window), adjoint)
-    images = [
-        image.reshape(-1, samples * math.prod(size), image.shape[-1])
-        for image, size in zip((target, source), sizes, strict=True)
-    ]
-
-    def work(share: slice) -> None:
-        space = tuple(
-            scratch(name, image.shape[1] * unit, image.dtype)
-            for name, image in zip(("outputs", "inputs"), images, strict=True)
-        )
-        run(*images, weights, regions, (share.start, share.stop), space)
-
-    parallel(len(weights), min(target.size, source.size) * weights[0].size / unit**2, work)
+def _inverse_order(taps: int, width: int, unit: int) -> Array:
+    return np.argsort(_order(taps, width, unit, False), axis=None)
 
 
 def _axis_regions(
@@ -139,11 +132,12 @@ def _gather(space: Array, image: Array, part: int, vector: int) -> Pointer:
 
 
 @inner_kernel
-def _convolve(target: Array, source: Array, weights: Array, regions: Regions, vectors: Ints, space: Any) -> None:
+def _convolve(target: Array, source: Array, weights: Array, regions: Regions, skip: int, space: Any) -> None:
+    """`weights` are those of the vectors after the first `skip`."""
     (pixels, taps, edges), (_, count, width, unit), channels = regions, weights.shape, target.shape[2]
     for part in range(len(source)):
-        for vector in range(vectors[0], vectors[1]):
-            values, own = _gather(space[1], source, part, vector), at(weights, vector * count * width * unit)
+        for vector in range(skip, skip + len(weights)):
+            values, own = _gather(space[1], source, part, vector), at(weights, (vector - skip) * count * width * unit)
             out = at(target, part * target.shape[1] * channels + vector * unit)
             for i in range(len(edges) - 1):
                 reach = at(taps, 2 * edges[i, 1]), edges[i + 1, 1] - edges[i, 1]
@@ -154,12 +148,12 @@ def _convolve(target: Array, source: Array, weights: Array, regions: Regions, ve
 
 
 @inner_kernel
-def _correlate(gy: Array, x: Array, sums: Array, regions: Regions, vectors: Ints, space: Any) -> None:
+def _correlate(gy: Array, x: Array, sums: Array, regions: Regions, skip: int, space: Any) -> None:
     (pixels, taps, edges), (_, count, width, unit) = regions, sums.shape
     for part in range(len(x)):
-        for vector in range(vectors[0], vectors[1]):
+        for vector in range(skip, skip + len(sums)):
             gradients, values = _gather(space[0], gy, part, vector), _gather(space[1], x, part, vector)
-            own = at(sums, vector * count * width * unit)
+            own = at(sums, (vector - skip) * count * width * unit)
             for i in range(len(edges) - 1):
                 for start in range(edges[i, 0], edges[i + 1, 0], RUN):
                     run = at(pixels, 2 * start), min(RUN, edges[i + 1, 0] - start)
