@@ -43,6 +43,10 @@ class Geometry(NamedTuple):
         return tuple((n + 2 * p - k + (s - 1) * self.cover_all) // s + 1 for n, k, s, p in axes)
 
 
+def contiguous(array: Array) -> Array:
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
 class Weights:
     """A weight array that will not change during this object's life, so copies in other layouts can be kept on it.
 
@@ -51,7 +55,7 @@ class Weights:
 
     def __init__(self, array: Array, lasting: bool = False, scale: Array | None = None) -> None:
         # With these two in place of `array`, a back end can scale its outputs and need not copy the weights.
-        self.unscaled, self.scale = array, scale
+        self.unscaled, self.scale = contiguous(array), scale
         self.lasting = lasting  # whether later forward passes will bring this object again
         self._derived: dict[Hashable, Any] = {}
 

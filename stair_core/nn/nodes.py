@@ -8,13 +8,19 @@ import chainer
 import numpy as np
 from chainer import Variable
 
-from stair_core.nn.backend import Array, Backend, Geometry, Normalization, Saved, Statistics, Weights, backend_of
+from stair_core.nn.backend import (
+    Array,
+    Backend,
+    Geometry,
+    Normalization,
+    Saved,
+    Statistics,
+    Weights,
+    backend_of,
+    contiguous,
+)
 
 Gradients = Sequence[Array | None]
-
-
-def _contiguous(array: Array) -> Array:
-    return array if array.flags.c_contiguous else array.copy(order="C")
 
 
 def _constant(array: Array) -> Variable:
@@ -46,7 +52,7 @@ class Node(chainer.FunctionNode):
 
     def forward(self, inputs: Sequence[Array]) -> tuple[Array]:
         self.ops: Backend = backend_of(inputs[0])
-        return (self.run(*map(_contiguous, inputs)),)
+        return (self.run(*map(contiguous, inputs)),)
 
     def backward(self, wanted: Sequence[int], grads: Sequence[Variable]) -> list[Variable]:
         if chainer.config.enable_backprop:
@@ -57,7 +63,7 @@ class Node(chainer.FunctionNode):
             raise RuntimeError(
                 f"{self.label} can be backpropagated through only once. nn.configure(model, 'stock') lifts that."
             )
-        arrays = self.gradients(saved, _contiguous(grads[0].array), wanted)
+        arrays = self.gradients(saved, contiguous(grads[0].array), wanted)
         return [_constant(arrays[i]) for i in wanted]
 
     def run(self, *inputs: Array) -> Array:
@@ -182,7 +188,7 @@ class Flatten(Node):
     def run(self, *inputs: Array) -> Array:
         (x,) = inputs
         self.saved = x.shape
-        return _contiguous(x.reshape(len(x), -1, x.shape[-1]).swapaxes(1, 2)).reshape(len(x), -1)
+        return contiguous(x.reshape(len(x), -1, x.shape[-1]).swapaxes(1, 2)).reshape(len(x), -1)
 
     def gradients(self, saved: Saved, gy: Array, wanted: Sequence[int]) -> Gradients:
-        return (_contiguous(gy.reshape(len(gy), saved[-1], -1).swapaxes(1, 2)).reshape(saved),)
+        return (contiguous(gy.reshape(len(gy), saved[-1], -1).swapaxes(1, 2)).reshape(saved),)

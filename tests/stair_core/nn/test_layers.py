@@ -115,6 +115,16 @@ def test_folded_weights_do_not_go_stale(change, device):
     assert (infer(link, x) == fresh).all()
 
 
+@pytest.mark.parametrize("device", ["@numpy", pytest.param("@cupy:0", marks=pytest.mark.gpu)])
+def test_weights_may_be_a_transposed_array(device):
+    for link, shape in ((nn.Linear(4, 3), (2, 4)), (nn.ConvBN(4, 8, 3), (2, 4, 4, 4, 4))):
+        x = link.to_device(device).device.send(normal(*shape))
+        expected = infer(link, x)
+        for param in link.params():
+            param.array = param.array.T.copy(order="C").T
+        assert (infer(link, x) == expected).all()
+
+
 @LAYERS
 def test_a_frozen_trunk_stays_as_it_is_and_is_not_differentiated(layers):
     model = chainer.ChainList(nn.ConvBN(3, 4, (3, 3), relu=True), nn.Linear(4, 2))
