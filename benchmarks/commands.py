@@ -37,6 +37,7 @@ COMMANDS = {
     "stair evaluate, fused": "evaluate runs/f --cache cache",
     "stair predict, all of the videos": "predict runs/r data",
     "stair predict --timeline, fused": "predict runs/f clip.mp4 --timeline",
+    "stair list": "list finished",
     "stair plot": "plot finished --out curves.png",
     "stair report": "report finished",
     "stair.load(...).predict": "-c \"import stair; stair.load('runs/r').predict('clip.mp4')\"",
