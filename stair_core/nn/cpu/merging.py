@@ -1,6 +1,6 @@
 """Treating several narrow groups of channels as one, whose filters are zero outside their own group's block.
 
-ResNeXt's groups of four channels fill a fraction of a vector, so the zeros cost little and save many passes.
+This is for groups that `narrow` cannot take. They fill a fraction of a vector, so the zeros cost little.
 """
 
 import numpy as np
@@ -18,7 +18,9 @@ def merged(problem: Problem, count: int) -> Problem:
 
 def best_count(problem: Problem, groups: int) -> int:
     """How many groups to take together."""
-    room = 2 * lanes(problem.dtype) // max(problem.inputs, problem.outputs)  # the products take two vectors at a time
+    room = (
+        2 * lanes(problem.dtype) // max(problem.inputs, problem.outputs)
+    )  # the products need two vectors to keep busy
     return max(count for count in range(1, max(room, 1) + 1) if groups % count == 0) if groups >= MANY else 1
 
 

@@ -13,20 +13,11 @@ from stair_core.jit import VECTOR_BYTES, kernel
 from stair_core.nn.backend import Ints
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.matrices import BLOCK, DEPTH_BLOCK, Stack, lanes, new_stack, panel_rows
-from stair_core.nn.cpu.simd import (
-    ROWS,
-    SQUARE,
-    VECTORS,
-    Pointer,
-    at,
-    copy_run,
-    inner_kernel,
-    multiply_rows,
-    transpose,
-)
+from stair_core.nn.cpu.simd import ROWS, SQUARE, VECTORS, Pointer, at, copy_run, inner_kernel, multiply_rows, transpose
 from stair_core.nn.cpu.threads import parallel
 
 FEW = 96  # rows, for which fetching the right-hand matrix counts for as much as the arithmetic
+SHALLOW, DEEP = 64, 1024  # depths of blocks
 
 Runs = tuple[Pointer, int, int, int]  # where the first starts, how many there are, their length, and their distance
 
@@ -51,13 +42,9 @@ def product(a: Array, b: Array) -> Array:
     new = functools.partial(np.empty, (m, padded), dtype)
 
     def fill(c: Array, rows: slice = slice(0, m), depth: slice = slice(0, k), columns: slice = slice(0, n)) -> Array:
-        _fill(
-            _matrix(c, rows, columns),
-            _matrix(a, rows, depth),
-            _matrix(b, depth, columns),
-            (*a[rows, depth].shape, b[:, columns].shape[1]),
-        )
-        return c
+        shape = *a[rows, depth].shape, b[:, columns].shape[1]
+        _fill(_matrix(c, rows, columns), _matrix(a, rows, depth), _matrix(b, depth, columns), shape)
+        return c[:, :n]  # the padding may hold anything
 
     # The longest side is shared among the threads.
     if k > 2 * max(m, n):
@@ -78,9 +65,9 @@ def _matrix(array: Array, rows: slice, columns: slice) -> Matrix:
 
 def _fill(c: Matrix, a: Matrix, b: Matrix, shape: Ints) -> None:
     (m, k, n), dtype = shape, c.data.dtype
-    unit = VECTORS * lanes(dtype)
+    unit, few = VECTORS * lanes(dtype), m <= FEW and b.across == 1
     # Blocks are long in the direction in which the matrix that comes from memory is contiguous.
-    deepest = min(k, DEPTH_BLOCK if a.across > 1 else 64 if m <= FEW and b.across == 1 else max(BLOCK // n, 1024))
+    deepest = min(k, DEPTH_BLOCK if a.across > 1 else SHALLOW if few else max(BLOCK // n, DEEP))
     right = new_stack("filters", 1, deepest, min(n, max(BLOCK // deepest // unit, 1) * unit), dtype)
     left = new_stack("inputs", 1, deepest, min(m, 4 * BLOCK // deepest) * (a.across > 1), dtype)
     _multiply(c, a, b, shape, left, right, np.arange(SQUARE) * right.pitch)
@@ -88,7 +75,7 @@ def _fill(c: Matrix, a: Matrix, b: Matrix, shape: Ints) -> None:
 
 @inner_kernel
 def _multiply(c: Matrix, a: Matrix, b: Matrix, shape: Ints, left: Stack, right: Stack, offsets: Array) -> None:
-    """Blocks of b are copied to `right`. So are those of a to `left` if it is transposed, or they would thrash."""
+    """Blocks of b are copied to `right`. So are those of a to `left` if it is transposed, to spread over the cache."""
     (m, k, n), size, transposed = shape, c.data.itemsize, a.across > 1
     unit, tallest = VECTOR_BYTES // size, left.columns if transposed else m
     strides = (c.down, 1, left.pitch, right.pitch) if transposed else (c.down, a.down, 1, right.pitch)
@@ -113,10 +100,8 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, shape: Ints, left: Stack, right: 
                     if not transposed:
                         next_a = _upcoming(a, row + rows, start, ROWS, depth)
                     for column in range(0, width, VECTORS * unit):
-                        out, sides = (
-                            at(c.data, (top + row) * c.down + first + column),
-                            (rows, depth, min(VECTORS * unit, width - column)),
-                        )
+                        out = at(c.data, (top + row) * c.down + first + column)
+                        sides = rows, depth, min(VECTORS * unit, width - column)
                         (next_a, one), (next_b, other) = _next_run(next_a, size, depth), _next_run(next_b, size, depth)
                         multiply_rows(out, panel, at(right.data, column), sides, strides, start > 0, (one, other))
                     row += rows
@@ -135,10 +120,8 @@ def _upcoming(matrix: Matrix, i: int, j: int, rows: int, columns: int) -> Runs:
 def _next_run(runs: Runs, size: int, steps: int) -> tuple[Runs, tuple[Pointer, int]]:
     """The other runs, and the first as `multiply_rows` prefetches it in so many steps."""
     start, count, length, step = runs
-    return (at(start, step * (count > 1)), count - 1, length, step), (
-        start,
-        -(-length * size // steps) if count > 0 else 0,
-    )
+    pace = -(-length * size // steps) if count > 0 else 0
+    return (at(start, step * (count > 1)), count - 1, length, step), (start, pace)
 
 
 @inner_kernel

@@ -36,6 +36,15 @@ def test_lrn_over_several_blocks(pixels, channels, beta):
     assert np.vdot(cpu.lrn_backward(saved, gy), direction) == pytest.approx(slope, rel=1e-10)
 
 
+@pytest.mark.parametrize(("n", "beta"), [(5, 0.75), (3, 0.75), (7, 0.5)])
+def test_lrn_is_accurate_in_float32(n, beta):
+    rng = np.random.default_rng(0)
+    x = (rng.standard_normal((1, 50, 1, 96)) * np.logspace(-3, 5, 50)[:, None, None]).astype(np.float32)
+    squares = np.pad(x.astype(float) ** 2, [(0, 0)] * 3 + [(n // 2, n // 2)])
+    expected = x * (2 + 1e-4 * sum(squares[..., i : i + 96] for i in range(n))) ** -beta
+    np.testing.assert_allclose(cpu.lrn_forward(x, Normalization(n, 2, 1e-4, beta), False)[0], expected, rtol=2e-6)
+
+
 def test_batch_norm_of_many_pixels_far_from_zero():
     x = (1000 + np.random.default_rng(0).standard_normal((4, 256, 256, 3))).astype(np.float32)
     running = Statistics(np.zeros(3), np.zeros(3), 0.0, 1e-5)
