@@ -170,9 +170,7 @@ def main(argv: list[str] | None = None) -> None:
     tune_environment(args.threads)
     clock = time.process_time if args.cpu_time else time.perf_counter
     print(f"Samples a second and peak GB on {'the GPU' if args.gpu else f'{processor()}, threads: {args.threads}'}.\n")
-    print(
-        "| Step | Precision | Batch | Ours | Best peer | Ratio | PyTorch, bf16 | Ratio | Our GB | Its GB | Best peer |"
-    )
+    print("| Step | Precision | Batch | Ours | Best peer | Ratio | PyTorch, bf16 | Ratio | Our GB | Its GB | It was |")
     print("|---|---|" + "--:|" * 8 + "---|", flush=True)
     failures = 0
     for name in args.models:
