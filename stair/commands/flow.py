@@ -25,7 +25,7 @@ NOTABLE_CLIPPING = 0.01  # of a video's vectors
 @click.option("--out", required=True, type=OUT_FOLDER, help="Folder for the flow. Run again to resume.")
 @click.option("--method", type=click.Choice(list(METHODS)), help=f"The paper's is brox. [default: {DEFAULT_METHOD}]")
 @settings_option
-@click.option("--format", "kind", type=click.Choice(FORMATS), default="pack", show_default=True)
+@click.option("--format", "kind", type=click.Choice(FORMATS), default="pack", show_default=True, help="Of the files.")
 @click.option("--short-side", type=int, help="Scale frames to this many pixels first. [default: as in the file]")
 @click.option("--max-fps", type=float, help="Resample faster videos to this rate. [default: use every frame]")
 @click.option("--bound", type=float, help="Clip motion at this many pixels. [default: 20, more for large frames]")

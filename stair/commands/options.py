@@ -30,7 +30,7 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
 
 
 settings_option = click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_settings, help="Change a field of the recipe."
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_settings, help="Change a setting."
 )
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stair_core.streams import Stream
 
 flow_option = click.option(
-    "--flow", "method", type=click.Choice(list(METHODS)), help="Optical flow too, by this method."
+    "--flow", "method", type=click.Choice(list(METHODS)), help="Include optical flow, made by this method."
 )
 
 

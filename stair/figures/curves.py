@@ -132,8 +132,9 @@ def _named_logs(folders: list[Path], each: bool) -> list[tuple[str, list[Log]]]:
     """For each curve, its name in the legend and the logs that have an epoch."""
     runs: dict[Path, Run] = {}
     for folder in folders:
-        # A fusion is not trained by epochs.
-        found = [run for run in find_runs(folder.resolve(), ReadOnce) if not run.record().parts]
+        # Fusions and probes are not trained by epochs.
+        found = find_runs(folder.resolve(), ReadOnce)
+        found = [run for run in found if not run.record().parts and (run.log() or not run.finished)]
         if not found:
             raise StairError(f"{folder} holds no training run. Give a folder that `stair train` wrote into.")
         runs |= {run.folder: run for run in found}

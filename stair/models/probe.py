@@ -59,4 +59,5 @@ class Doubt(chainer.Link):
 def load_weights(name_or_path: str) -> Pretrained:
     """SigLIP by its name on the hub, or from its model.safetensors."""
     path = locate(name_or_path, {siglip.WEIGHTS.repository: siglip.WEIGHTS})
-    return Pretrained(prefixed("tower", state_of(siglip.ImageTower.pretrained(Path(path).parent))), {}, name_or_path)
+    arrays = prefixed("tower", state_of(siglip.ImageTower.pretrained(Path(path).parent)))
+    return Pretrained(arrays, {}, name_or_path, taken_for="SigLIP's image network")

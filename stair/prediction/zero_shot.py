@@ -93,7 +93,7 @@ def prompts(classes: Sequence[str]) -> list[str]:
         words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("'", ""))).lower()
         letters = [unicodedata.name(letter, "") for letter in words if letter.isalpha()]
         if not letters or not all(letter.startswith("LATIN") for letter in letters):
-            raise UsageError(f"zero-shot knows only English, and cannot read the class {name!r}. Translate it.")
+            raise UsageError(f"SigLIP knows only English, so it needs a translation of the class {name!r}.")
         prompt = words if WHOLE_SENTENCE.match(words) else PROMPT.format(words)
         if prompt in names:
             raise UsageError(f"the classes {names[prompt]!r} and {name!r} are the same words. Leave one out.")

@@ -65,7 +65,7 @@ def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:
 
 def _figures(data: DatasetResults, wanted: set[str]) -> Iterator[tuple[str, Figure]]:
     for draw in (figure6, figure7):
-        if draw.__name__ in wanted or ("page" in wanted and data.paper_models):
+        if draw.__name__ in wanted or ("page" in wanted and any(map(data.of, data.headings(draw.__name__)))):
             yield draw.__name__, draw(data)
     if "page" in wanted and data.scored:
         yield "confusion", confusion_matrix(data)

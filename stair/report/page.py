@@ -14,7 +14,7 @@ from markupsafe import Markup
 from stair.figures.style import FONTS
 from stair.report.examples import examples
 from stair.results.comparability import deviations
-from stair.results.reading import DatasetResults
+from stair.results.reading import DatasetResults, dataset_title
 from stair.results.summary import norm_views_text
 from stair.tables.errors import error_tables
 from stair.tables.paper import tables_for
@@ -55,6 +55,7 @@ def _described(run: Run, runs_dir: Path) -> dict[str, Any]:
     return {
         "folder": str(run.folder.relative_to(runs_dir)),
         "record": record,
+        "dataset": dataset_title(record.dataset),
         "metrics": run.metrics() if run.finished else None,
         "epochs": len(run.log()),
         "norm_views": norm_views_text(*(views for network in record.networks for views in network.norm_views)),

@@ -32,7 +32,7 @@ def accuracy_text(accuracy: Accuracy) -> str:
     text = f"top-1 {accuracy.video_top1:.1%} per video (95% interval {low:.1%} to {high:.1%})"
     if accuracy.top5 is not None:
         text += f", top-5 {accuracy.top5:.1%}"
-    return text if accuracy.clip_top1 is None else f"{text}; top-1 {accuracy.clip_top1:.1%} per clip"
+    return text if accuracy.clip_top1 is None else f"{text}; top-1 {accuracy.clip_top1:.1%} per test clip"
 
 
 def norm_views_text(*views: int) -> str:

@@ -89,7 +89,7 @@ ERROR_TABLES = per_group, hard_groups, fusion_test, confused_pairs, per_class
 
 
 def error_tables(data: DatasetResults) -> list[Table]:
-    return [table(data) for table in ERROR_TABLES] if data.scored else []
+    return [table for make in ERROR_TABLES if data.scored and (table := make(data)).rows]
 
 
 def _classes(data: DatasetResults) -> Sequence[str]:

@@ -118,7 +118,8 @@ def difference(dataset: Dataset, earlier: DatasetRecord) -> str | None:
     if (pattern := earlier.group_pattern) != now.group_pattern:  # it decides the holdout too
         return f"it has --group-pattern {pattern!r}" if pattern else "it has no --group-pattern"
     if now.fingerprint != earlier.fingerprint:
-        return f"it was trained on other videos or another split, from {earlier.root}"
+        since = ", which has changed since" * (earlier.root == now.root and earlier.split == now.split)
+        return f"it was trained on other videos or another split, from {earlier.root}{since}"
     if changed := now.changed(earlier):
         example = dataset.path((dataset.train + dataset.val)[changed[0]])
         return f"it was trained on other videos of the same names. {len(changed):,} differ, such as {example}"

@@ -138,6 +138,8 @@ def _may_mirror(motion: RunOptions, dataset: Dataset, cache: Cache, world: World
     for pair in pairs:
         first, second = (printable(dataset.classes[label]) for label in pair)
         say(f"A mirror turns {first} into {second}, so no video will be mirrored.")
+    if not pairs:
+        say("No class is the mirror image of another, so mirrored videos are trained on too.")
     return not pairs
 
 

@@ -29,12 +29,10 @@ class ProbeJob(Job):
         features, labels = self._features(network, train, world), np.array([video.label for video in train])
         fit = fit_probe(features, labels, len(network.classes), np.random.default_rng(self.recipe.seed))
         network.link.take(fit)
-        verdict = (
-            "has no say" if fit.trust < 0.1 else "leads" if fit.trust * fit.variety > 0.5 else "settles close calls"
-        )
+        verdict = "counts fully" if fit.trust * fit.variety > 0.5 else "counts only when motion is unsure"
         say(
-            f"Single frames tell {fit.within_scenes:.0%} of held-out training videos, and {fit.across_scenes:.0%} "
-            f"in scenes unlike those that they learnt from. So appearance {verdict} in the vote."
+            f"Appearance alone gets {fit.within_scenes:.0%} of held-out training videos right, and "
+            f"{fit.across_scenes:.0%} in new scenes. So it {'does not count' if fit.trust < 0.1 else verdict}."
         )
         return network
 

@@ -149,7 +149,7 @@ def _continues(options: RunOptions, earlier: Record, recipe: Recipe, dataset: Da
 
 
 def _taken(run: Run, reason: str) -> StairError:
-    return StairError(f"{run.folder} holds another run: {reason}. Repeat its command, or choose another --out.")
+    return StairError(f"{run.folder} holds another run: {reason}. Choose another --out, or go on with it as it began.")
 
 
 def _record(run: Run, setup: Setup, data: DatasetRecord) -> Record:

@@ -32,9 +32,8 @@ class Pretrained:
     source: str
     # The videos behind an earlier run's weights, as `PreparedDataset.identities` names them.
     trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))
-    taken_for: str = (
-        "an earlier run"  # no file says how its input was prepared, so that follows from what it seems to be
-    )
+    # No file says how its input was prepared, so that follows from what it seems to be.
+    taken_for: str = "an earlier run"
 
     @property
     def assumptions(self) -> str:

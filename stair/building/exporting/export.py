@@ -40,6 +40,7 @@ class Exported:
     classes: int
     empty: list[str]  # classes with no accepted clip, which are left out
     unvalidated: list[str]
+    renamed: list[str]  # the folders that are not called as their classes are
 
 
 def export(project: Project, out: Path, share: float, mix_recordings: bool = False) -> Exported:
@@ -70,7 +71,8 @@ def export(project: Project, out: Path, share: float, mix_recordings: bool = Fal
     validated = {labels[clip] for clip in val}
     empty = [name for label, name in tables.names.items() if label not in tables.rows]
     unvalidated = [tables.names[label] for label in tables.rows if label not in validated]
-    return Exported(len(clips) - len(val), len(val), len(tables.rows), empty, unvalidated)
+    renamed = [tables.folders[label] for label in tables.rows if tables.folders[label] != tables.names[label]]
+    return Exported(len(clips) - len(val), len(val), len(tables.rows), empty, unvalidated, renamed)
 
 
 def _manifest(out: Path, new: Manifest) -> Manifest:

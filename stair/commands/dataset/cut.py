@@ -1,12 +1,15 @@
 """`stair dataset cut`."""
 
+import shlex
 from pathlib import Path
 
 import click
 
 from stair.commands.options import EXISTING, FOLDER, OUT_FOLDER, resource_options
+from stair_core.console import say
 from stair_core.errors import StairError
 from stair_core.parallel.devices import Resources
+from stair_core.text import printable
 
 
 @click.command()
@@ -25,5 +28,7 @@ def cut(inputs: tuple[Path, ...], out: Path, detr: Path | None, siglip: Path | N
     click.echo(f"{out}: {outcome.clips:,} clips, of which {outcome.copies:,} are near-copies")
     for reason, seconds in outcome.dropped.items():
         click.echo(f"Dropped, {reason}: {seconds:,.1f} s")
+    if outcome.clips:
+        say(printable(f"Next, label the clips: stair dataset annotate {shlex.quote(str(out))} --classes NAME,NAME,..."))
     if outcome.failed:
         raise StairError(f"{outcome.failed:,} of the videos failed, as named above. The others are done.")

@@ -30,7 +30,12 @@ def export(project: Path, out: Path, val_share: float, mix_recordings: bool) -> 
     with Project(project) as opened:
         done = write_dataset(opened, out, val_share, mix_recordings)
     click.echo(printable(f"{out}: {done.train:,} training and {done.val:,} validation clips of {done.classes} classes"))
-    for note, names in (("Left out, with no accepted clip", done.empty), ("Too few to validate", done.unvalidated)):
+    notes = {
+        "Left out, with no accepted clip": done.empty,
+        "Too few to validate": done.unvalidated,
+        "Renamed to fit a folder, and so in models too": done.renamed,
+    }
+    for note, names in notes.items():
         if names:
             more = f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else ""
             say(printable(f"{note}: {', '.join(names[:NAMES_SHOWN])}{more}."))

@@ -20,7 +20,7 @@ function invitation() {
   if (!me.test_length) return button("I have read the guidelines", () => handIn({}), ".primary");
   const terms = `The test has ${count(me.test_length, "clip")}, and you need ${me.pass_percent}% right.`;
   return [
-    note(`${terms} You have ${count(me.attempts_left, "attempt")}.`),
+    note(`${terms} You have ${count(me.attempts_left, "attempt")} left.`),
     h("a.button.primary", { href: "#test" }, "Take the test"),
   ];
 }
@@ -40,7 +40,7 @@ export async function examPage(signal) {
   const last = [
     h("h2", "That was the last clip"),
     note("You can still undo your answers."),
-    button("Hand in", finish, ".primary"),
+    button("Submit", finish, ".primary"),
   ];
 
   function draw() {

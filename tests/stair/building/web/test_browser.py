@@ -113,7 +113,7 @@ def set_up_project(owner):
 def take_test(page, answer):
     page.get_by_role("link", name="Take the test").click()
     assert sorted(answer_all(page, answer)) == [1, 2]
-    page.get_by_role("button", name="Hand in").click()
+    page.get_by_role("button", name="Submit").click()
 
 
 def test_a_team_goes_from_clips_to_a_recogniser(visit, tmp_path, weights):  # noqa: F811
@@ -188,10 +188,10 @@ def test_one_person_labels_with_stairs_classes_and_takes_a_stretch_back(visit, t
         page = visit(server.link)
         go(page, "Dropped")
         fits_a_phone(page)
-        page.get_by_role("button", name="Look").click()
+        page.get_by_role("button", name="Play").click()
         page.wait_for_function("() => document.querySelector('video')?.currentTime > 0")
-        page.get_by_role("button", name="Take back").click()
-        expect(page.locator(".notice")).to_have_text("Taken back as 1 clip.")
+        page.get_by_role("button", name="Restore").click()
+        expect(page.locator(".notice")).to_have_text("Restored as 1 clip.")
 
         go(page, "Label")
         clip = playing(page)

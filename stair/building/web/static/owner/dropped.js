@@ -27,11 +27,11 @@ function stretchCard({ id, source, start, end, reason }, signal) {
   async function takeBack() {
     const { clips } = await post(`owner/dropped/${id}`);
     stage.querySelector("button")?.remove();
-    return h("p.notice.good", `Taken back as ${count(clips, "clip")}.`);
+    return h("p.notice.good", `Restored as ${count(clips, "clip")}.`);
   }
 
-  fill(stage, slow("▶ Look", stage, look));
-  fill(outcome, slow("Take back", outcome, takeBack));
+  fill(stage, slow("▶ Play", stage, look));
+  fill(outcome, slow("Restore", outcome, takeBack));
   return h(
     "article.card",
     stage,

@@ -67,7 +67,7 @@ export async function peoplePage() {
     section(
       "People",
       table(["Name", "Link", "Test", "Labels", "Checks", "Videos", "Agreement", ""], people.map(row)),
-      note("Agreement is the share of a person's labels and checks that the clip's outcome bore out."),
+      note("Agreement is the share of a person's labels and checks that match the final result."),
     ),
   ];
 }

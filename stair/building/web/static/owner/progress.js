@@ -35,7 +35,7 @@ function advice({ workers, checks_needed: needed, states }) {
   if (workers && !me.test_length)
     return ["Workers get in without a test until you ", link("#clips", "choose clips for it"), "."];
   if (workers < needed && (workers || states.checking)) {
-    const team = `A label needs ${count(needed, "check")} by other people, and ${count(workers, "worker")} came in the last day. `;
+    const team = `Each label needs ${count(needed, "check")} by other people, but you have ${count(workers, "active worker")}. `;
     return [team, link("#people", "Invite more"), ", or ", link("#settings", "ask for fewer checks"), "."];
   }
   if (!workers && states.open)

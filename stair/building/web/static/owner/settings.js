@@ -55,7 +55,7 @@ export async function settingsPage() {
   return h(
     "section.card.prose",
     h("h2", "Settings"),
-    note("A label is accepted if more than half of its checks confirm it. Clips that are decided stay so."),
+    note("A label is accepted if more than half of its checks confirm it. A change does not affect clips that are already decided."),
     form(
       save,
       ".stack",
