@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +15,9 @@ PEERS = "torch", "transformers"
 
 # Compiled kernels outlive the private cache below.
 os.environ.setdefault("NUMBA_CACHE_DIR", platformdirs.user_cache_dir("stair-actions"))
+
+# Tests that a shell runs in the background ignore Ctrl-C, and the commands that they start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)

@@ -1,5 +1,4 @@
 import dataclasses
-import functools
 import os
 import re
 import signal
@@ -157,9 +156,7 @@ def test_a_folder_of_frames_is_a_video(tmp_path):
 
 def start(*args):
     arguments = [sys.executable, "-m", "stair", "flow", *map(str, args), "--gpus", "none"]
-    # Tests that a shell runs in the background ignore SIGINT, and the command would inherit that.
-    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listen)
+    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 
 def test_bad_videos_are_named_and_the_rest_finish(tmp_path):
