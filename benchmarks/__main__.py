@@ -4,7 +4,20 @@ import argparse
 import subprocess
 import sys
 
-CPU = ("steps", "epochs", "loader", "flow", "flow --only long", "predict", "scale", "commands")
+CPU = (
+    "steps",
+    "epochs",
+    "loader",
+    "flow",
+    "flow --only long",
+    "predict --parts speed zero-shot memory",
+    "watch",
+    "detr_siglip",
+    "annotate",
+    "svm",
+    "scale",
+    "commands",
+)
 
 
 def main() -> None:

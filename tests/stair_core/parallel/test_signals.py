@@ -21,17 +21,13 @@ def test_ctrl_c_while_a_loader_worker_starts_saves_a_snapshot(data, tmp_path):
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", ".")])}
     run = Run(tmp_path / "run")
     arguments = training("lrcn-small", data, run.folder, "--workers=1", epochs=1000)
-    job = Job(arguments, tmp_path / "output", env=variables, process_group=0, preexec_fn=as_in_a_terminal)
+    job = Job(arguments, tmp_path / "output", env=variables, process_group=0)
     conditions = (tmp_path / "starting").exists, run.log_path.exists, lambda: handles_sigterm(job.process.pid)
     assert all(job.wait_for(condition) for condition in conditions), job.output
     os.killpg(job.process.pid, signal.SIGINT)
     (tmp_path / "signalled").touch()
     assert job.end() == 1
     assert "worker" not in job.output and run.snapshot_path.exists(), job.output
-
-
-def as_in_a_terminal():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
 
 
 def handles_sigterm(pid):
