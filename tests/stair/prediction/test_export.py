@@ -136,18 +136,22 @@ def test_a_users_own_model_exports_or_is_told_why_not(function, tmp_path):
         assert "arctan" in commands.stair(*arguments, status=1).err and not (tmp_path / "a.onnx").exists()
 
 
-def test_the_manuals_example_agrees_with_predict_and_imports_none_of_ours(runs, tmp_path):
+def test_the_manuals_example_agrees_with_predict_and_imports_none_of_ours(data, tmp_path):
     page = (Path(__file__).parents[3] / "docs/predicting.md").read_text()
     (example,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "onnxruntime" in code)
-    commands.stair("export", runs / "resnet3d", "--out", tmp_path / "model.onnx")
-    # Smooth, since the example does not pass frames through JPEG.
-    scene = cv2.resize(rng.integers(256, size=(3, 6, 3), dtype=np.uint8), (200, 96), interpolation=cv2.INTER_CUBIC)
+    # Smooth and not too small, since the example does not pass frames through JPEG.
+    commands.stair(
+        *commands.training("resnet3d-small", data, run := tmp_path / "run", size=40, short_side=48, batch_size=5)
+    )
+    commands.stair("export", run, "--out", tmp_path / "model.onnx")
+    colours = np.random.default_rng(0).integers(256, size=(3, 6, 3), dtype=np.uint8)
+    scene = cv2.resize(colours, (200, 96), interpolation=cv2.INTER_CUBIC)
     write_video(video := tmp_path / "clip.mov", [scene[:, 4 * t : 4 * t + 160] for t in range(8)], 10)
     guard = "import sys; sys.modules.update(stair=None, stair_core=None, chainer=None)\n"
     code = f"{guard}{example}print(scores.tolist())"
     *_, label, scores = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()
-    ours = stair.load(runs / "resnet3d").predict(video)
-    assert label == ours.label and json.loads(scores) == pytest.approx(ours.probabilities, abs=0.01)
+    ours = stair.load(run).predict(video)
+    assert label == ours.label and json.loads(scores) == pytest.approx(ours.probabilities, abs=0.002)
 
 
 def test_zero_shot_exports(downloads, tmp_path):
