@@ -5,8 +5,9 @@ process with the same threads and allocator settings, and they take turns. PyTor
 autotuning and TF32, and for fp16 autocast and GradScaler. On a CPU with bf16 it is also timed with bf16 autocast,
 against our same fp32.
 
-On a CPU, CNN-M and LRCN are channels-last and go through `torch.compile`, which gives their LRN a kernel. That needs a
-C++ compiler, and is kept in the cache folder. The ResNets take minutes to compile, so they do that only with --peers.
+On a CPU, CNN-M, LRCN and inference are channels-last and go through `torch.compile`, which gives LRN a kernel. It needs
+a C++ compiler, and is kept in the cache folder. The ResNets' training steps gain nothing by it on two threads, and the
+deep ones give NaN when compiled in bf16, so they are compiled only with --peers.
 """
 
 import argparse
@@ -104,7 +105,8 @@ def tune_environment(threads: int) -> None:
 
 def peers(job: Job, sides: list[str] | None) -> list[Job]:
     """The ways in which the peers run our job. Unless `sides` are given, PyTorch has those that suit the case."""
-    usual = COMPILED[-1:] if job.case.network in ("CNNM", "LRCN") and not job.gpu else LAYOUTS
+    compiled = not job.gpu and (job.case.network in ("CNNM", "LRCN") or not job.case.train)
+    usual = COMPILED[-1:] if compiled else LAYOUTS
     jobs = [replace(job, side=side) for side in sides or usual]
     if not job.gpu and any(map(binding.get_host_cpu_features().get, ("avx512bf16", "amx-bf16", "bf16"))):
         jobs += [replace(job, side=side, precision="bf16") for side in sides or usual[-1:]]
@@ -122,13 +124,17 @@ def preload(module: str) -> None:
 
 
 def compare(ours: Job, others: list[Job], repeats: int, clock: Callable[[], float]) -> list[Result]:
-    """Our result, then that of the fastest peer in each precision. One sample of each peer decides which that is."""
+    """Our result, then that of the fastest peer in each precision. One sample of each peer decides which that is.
+
+    A round that is not timed comes first, because a side that has waited for the others to compile has gone cold.
+    """
     with contextlib.ExitStack() as stack:
         # A process's peak memory never falls, and a CUDA error outlives its case, so no worker is used again.
         workers = {job: stack.enter_context(start_worker(job)) for job in (ours, *others)}
         for job, worker in workers.items():
             worker.submit(Side.start, job).result()
-        seconds = {job: [worker.submit(Side.sample, clock).result()] for job, worker in workers.items()}
+        for _ in range(2):
+            seconds = {job: [worker.submit(Side.sample, clock).result()] for job, worker in workers.items()}
         rivals = {job.precision: [other for other in others if other.precision == job.precision] for job in others}
         finalists = [ours, *(min(jobs, key=seconds.__getitem__) for jobs in rivals.values())]
         for job in finalists * (repeats * (1 if ours.case.train else 3) - 1):
@@ -156,7 +162,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--batch", type=int, help="of training steps; by default the paper's, or on the CPU what fits")
     parser.add_argument("--precision", nargs="+", choices=("fp32", "fp16"), help="default: fp32; with --gpu, both")
     parser.add_argument(
-        "--repeats", type=int, default=2, help="samples of each side, and three times that in inference"
+        "--repeats", type=int, default=3, help="samples of each side, and three times that in inference"
     )
     parser.add_argument("--threads", type=int, default=cpu_count())
     parser.add_argument("--layers", choices=("fast", "stock"), default="fast")
