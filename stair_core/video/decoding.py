@@ -203,6 +203,12 @@ class Decoder:
             return False
         return timing.is_between_samples((packet.pts - self._first_stamp) * tick, self.fps, rate)
 
+    def skip_deblocking(self) -> None:
+        """Before the first frame. Blocks then show, but not in a thumbnail of a large picture."""
+        codec = self.packets.stream.codec_context
+        if codec.height * codec.width > THREADED_PIXELS:
+            codec.options = {**LIMITS, "skip_loop_filter": "all"}
+
     def lasts_over(self, seconds: float) -> bool:
         """By the packets' times alone."""
         return any(self._elapsed(index, packet) > seconds for index, packet in enumerate(self._coming))

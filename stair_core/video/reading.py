@@ -1,5 +1,6 @@
 """Reading a video, which is a file or a folder of frames, as a frame spec asks."""
 
+import functools
 import itertools
 import os
 import statistics
@@ -11,6 +12,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from stair_core.content import file_state
 from stair_core.parallel.pool import check_stop
 from stair_core.streams import MAX_SIDE, FrameSpec, Pixels, Size, Span, plain
 from stair_core.video.bars import WHOLE, Box, find_picture, may_have_bars
@@ -79,10 +81,12 @@ def timed_frames(path: Path, spec: FrameSpec, span: Span | None = None) -> Gener
 
 
 def decoded_frames(
-    path: Path, spec: FrameSpec, span: Span | None = None
+    path: Path, spec: FrameSpec, span: Span | None = None, for_thumbnails: bool = False
 ) -> Generator[tuple[float, av.VideoFrame, Converter], None, None]:
     """`timed_frames` for a caller that needs few as pixels: each time, FFmpeg's frame, and what converts that."""
     with _open(path) as video:
+        if for_thumbnails and isinstance(video, Decoder):
+            video.skip_deblocking()
         rate = spec.rate(video.fps)
         convert = None
         for frame, time in _within(video, None if spec.max_fps is None and rate == video.fps else rate, span):
@@ -138,16 +142,29 @@ def _within(video: Decoder | FrameFolder, rate: float | None, span: Span | None)
 
 def _find_picture(video: Decoder | FrameFolder, first: av.VideoFrame, span: Span | None) -> Box:
     """From frames all over the video or the span, since it may open on a title or fade in."""
-    look = Converter(first, FrameSpec(min(first.height, first.width, BAR_SIDE)), video.pixel_aspect)
+    look = _looker(first, video.pixel_aspect)
     check_size(video.path, *look.size)
-    samples = [look(first)]
-    if not may_have_bars(samples[0]):
+    if not may_have_bars(look(first)):
         return WHOLE
-    start, end = span or (0, video.seconds or BAR_SAMPLES)
+    return _sampled_picture(video.path, file_state(video.path), span)
+
+
+@functools.lru_cache(maxsize=4096)
+def _sampled_picture(path: Path, state: str, span: Span | None) -> Box:
+    """Remembered for the file's `state`, since each stream asks twice, and seeking takes longer than decoding."""
+    with _open(path) as video:
+        first = next(_within(video, video.fps, span))[0]
+        look, (start, end) = _looker(first, video.pixel_aspect), span or (0, video.seconds or BAR_SAMPLES)
+        samples = [look(first)]
     for time in np.linspace(start, end, BAR_SAMPLES, endpoint=False)[1:].tolist():
-        with suppress(VideoError), _open(video.path) as other:  # damage is for the pass itself to report
+        with suppress(VideoError), _open(path) as other:  # damage is for the pass itself to report
             samples.append(look(next(_within(other, other.fps, (time, time)))[0]))
     return find_picture(samples)
+
+
+def _looker(first: av.VideoFrame, pixel_aspect: float) -> Converter:
+    """To the size at which bars are looked for."""
+    return Converter(first, FrameSpec(min(first.height, first.width, BAR_SIDE)), pixel_aspect)
 
 
 def scale_frames(frames: Iterable[Pixels], spec: FrameSpec) -> Iterator[Pixels]:
@@ -164,7 +181,7 @@ def scale_frames(frames: Iterable[Pixels], spec: FrameSpec) -> Iterator[Pixels]:
 
 def live_converter(first: Sequence[av.VideoFrame], spec: FrameSpec, pixel_aspect: float = 1.0) -> Converter:
     """For a video of which only the `first` frames exist yet."""
-    look = Converter(first[0], FrameSpec(min(first[0].height, first[0].width, BAR_SIDE)), pixel_aspect)
+    look = _looker(first[0], pixel_aspect)
     convert = Converter(first[0], spec, pixel_aspect, find_picture(map(look, first)) if spec.crop_bars else WHOLE)
     if max(convert.size) > MAX_SIDE:
         size = f"{first[0].width}x{first[0].height}"

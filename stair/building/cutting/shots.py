@@ -27,7 +27,7 @@ class Stretch(NamedTuple):
 
 
 def find_shots(path: Path, span: Span | None = None) -> Iterator[Stretch]:
-    frames = ((time, thumbnail(frame)) for time, frame, _ in decoded_frames(path, FRAMES, span))
+    frames = ((time, thumbnail(frame)) for time, frame, _ in decoded_frames(path, FRAMES, span, for_thumbnails=True))
     return stretches(frames, FRAMES.rate(probe(path).fps))
 
 
