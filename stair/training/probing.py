@@ -7,20 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stair.models.probe_fit import fit_probe
+from stair.models.recipes import ProbeRecipe
 from stair.training.initial import load_pretrained
 from stair_core import nn
 from stair_core.console import progress_bar, say
 from stair_core.datasets import Video
+from stair_core.loading.loader import Batch, read_views
 from stair_core.models.network import Network
 from stair_core.parallel.world import World
 from stair_core.runs.archive import open_archive, write_archive
 from stair_core.training.job import Job
 
-CHUNK = 8  # videos that each rank takes between two meetings
+BATCH = 8  # frames that each rank takes between two meetings, or those of one video
 SAVE_SECONDS = 30
 
 
 class ProbeJob(Job):
+    recipe: ProbeRecipe
+
     def fit(self, train: list[Video], world: World) -> Network:
         with nn.skip_init():
             network = Network(self.recipe, self.prepared.dataset.classes)
@@ -43,15 +47,25 @@ class ProbeJob(Job):
             with open_archive(path, "snapshot") as (_, arrays):
                 done = dict(zip(arrays["ids"].tolist(), arrays["features"], strict=True))
 
-        def compute(video: str) -> NDArray[np.float32]:
+        def read(video: str) -> Batch:
             with self.prepared.open_source(video) as source:
-                return network.view_features(source)
+                return read_views(network.sampling, source, self.recipe.test_views(source), self.recipe.size)
+
+        def compute(own: Sequence[str]) -> dict[str, NDArray[np.float32]]:
+            """In one batch, so that the weights are fetched from memory once for all."""
+            if not own:
+                return {}
+            batch = Batch(
+                *(network.link.device.send(np.concatenate(part)) for part in zip(*map(read, own), strict=True))
+            )
+            return dict(zip(own, np.split(network.batch_features(batch), len(own)), strict=True))
 
         waiting, saved = [video.id for video in videos if video.id not in done], time.monotonic()
+        count = max(BATCH // self.recipe.views, 1) * world.size
         with progress_bar("appearance features", len(videos), "video", len(videos) - len(waiting)) as bar:
-            for first in range(0, len(waiting), CHUNK * world.size):
-                chunk = waiting[first : first + CHUNK * world.size]
-                for part in world.gather({video: compute(video) for video in world.share(chunk)}):
+            for first in range(0, len(waiting), count):
+                chunk = waiting[first : first + count]
+                for part in world.gather(compute(world.share(chunk))):
                     done |= part
                 bar.update(len(chunk))
                 if world.is_root and (time.monotonic() > saved + SAVE_SECONDS or chunk[-1] == waiting[-1]):

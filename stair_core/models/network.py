@@ -158,9 +158,11 @@ class Network(Classifier):
 
     def view_features(self, source: Source) -> NDArray[np.float32]:
         """(views, features): what enters the last layer."""
+        return np.concatenate([self.batch_features(batch) for batch in self._read(source)])
+
+    def batch_features(self, batch: Batch) -> NDArray[np.float32]:
         with _Inputs(self.last_layer) as inputs:
-            for batch in self._read(source):
-                self.logits(batch)
+            self.logits(batch)
         return np.concatenate(inputs.seen, dtype=np.float32)
 
     def _read(self, source: Source) -> Iterator[Batch]:

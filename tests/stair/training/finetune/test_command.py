@@ -125,19 +125,19 @@ def test_siglip_tells_colours_and_computes_each_feature_once(downloads, data, tm
     settings = {key: value for key, value in TINY.items() if not key.startswith("appearance.")}
     arguments = ["finetune", data, "--out", tmp_path, "--gpus=none", "--workers=0", "--set=appearance.size=32"]
     arguments += [f"--set={key}={value}" for key, value in settings.items()]
-    calls, compute = [], Network.view_features
+    calls, compute = [], Network.batch_features
 
-    def counted(network, source):
-        calls.append(source)
-        if len(calls) == probing.CHUNK + 1:
+    def counted(network, batch):
+        calls.append(len(batch.pixels))
+        if len(calls) == 2:
             raise OSError(5, "Input/output error")
-        return compute(network, source)
+        return compute(network, batch)
 
-    monkeypatch.setattr(Network, "view_features", counted)
+    monkeypatch.setattr(Network, "batch_features", counted)
     monkeypatch.setattr(probing, "SAVE_SECONDS", 0)
     stair(*arguments, status=1)
     stair(*arguments)
-    assert len(calls) == 1 + len(list((data / "train").rglob("*.mp4")))
+    assert sum(calls) == calls[1] + 2 * len(list((data / "train").rglob("*.mp4")))
     stored, appearance, motion = (Run(tmp_path / part).scores() for part in ("", "appearance", "motion"))
     is_blue = stored.labels == 2
     np.testing.assert_array_equal(appearance.probabilities.argmax(axis=1) == 2, is_blue)
