@@ -41,7 +41,7 @@ COMMANDS = {
     "stair plot": "plot finished --out curves.png",
     "stair report": "report finished",
     "stair.load(...).predict": "-c \"import stair; stair.load('runs/r').predict('clip.mp4')\"",
-    "flow.compute, `tvl1`": f"-c \"{COMPUTE} import pathlib; flow.compute(r(pathlib.Path('clip.mp4'), S(None)))\"",
+    "flow.compute, `accurate`": f"-c \"{COMPUTE} import pathlib; flow.compute(r(pathlib.Path('clip.mp4'), S(None)))\"",
 }
 
 
