@@ -42,6 +42,13 @@ class Sampling(Protocol):
     def train_view(self, source: Source, rng: np.random.Generator) -> View: ...
 
 
+class Sampler(NamedTuple):
+    """A network's `Sampling`. It is defined here so that a worker can unpickle it without importing Chainer."""
+
+    input: Input
+    train_view: Callable[[Source, np.random.Generator], View]
+
+
 class Request(NamedTuple):
     video: str
     view: View | int  # an integer is the seed of a random training view

@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import chainer
 import numpy as np
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from stair_core import nn
 from stair_core.cache.source import Source
 from stair_core.errors import StairError, UsageError
-from stair_core.loading.loader import Batch, read_views
-from stair_core.loading.views import Input, View
+from stair_core.loading.loader import Batch, Sampler, read_views
+from stair_core.loading.views import View
 from stair_core.models.classifier import Classifier, Probabilities, log_softmax
 from stair_core.models.recipe import Recipe
 from stair_core.models.state import load_state, state_of
@@ -25,13 +25,6 @@ if TYPE_CHECKING:
     from stair_core.weights import Pretrained
 
 CPU_CROP_PIXELS = 2**20  # of the crops that a CPU scores at once: 20 at full size, where 50 take 0.4 GB more
-
-
-class Sampling(NamedTuple):
-    """What a loader worker needs of a network."""
-
-    input: Input
-    train_view: Callable[[Source, np.random.Generator], View]
 
 
 class Network(Classifier):
@@ -71,8 +64,8 @@ class Network(Classifier):
         return network
 
     @property
-    def sampling(self) -> Sampling:
-        return Sampling(self.input, self.recipe.train_view)
+    def sampling(self) -> Sampler:
+        return Sampler(self.input, self.recipe.train_view)
 
     @property
     def last_layer(self) -> chainer.Link:
