@@ -50,7 +50,7 @@ def test_it_checks_the_gpu_in_both_precisions_and_flow(run):
     status, out, _ = run()
     assert status == 0
     assert "cuDNN              9." in out
-    assert (out.count("agree with Chainer's own"), out.count("agrees with the CPU's")) == (2, 3)
+    assert (out.count("agree with Chainer's own"), out.count("agrees with the CPU's")) == (2, 5)
 
 
 @pytest.mark.gpu
