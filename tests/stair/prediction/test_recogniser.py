@@ -110,8 +110,8 @@ def test_a_copy_gets_the_same_label(runs, tmp_path, copy):
     recogniser = stair.load(runs / "temporal")
     for label, motion in MOTIONS.items():
         frames = list(moving_square(motion, seed=1))
-        original = recogniser.predict(encode(tmp_path / "original.mp4", frames, fps=30))
-        copied = recogniser.predict(COPIES[copy](tmp_path / "copy", frames, 30))
+        original = recogniser.predict(encode(tmp_path / "original.mp4", frames, fps=10))  # the rate of training
+        copied = recogniser.predict(COPIES[copy](tmp_path / "copy", frames, 10))
         assert original.label == copied.label == label
         np.testing.assert_allclose(copied.probabilities, original.probabilities, atol=0.1)
 
