@@ -141,6 +141,7 @@ setup(
             "import-linter",
             "ipykernel",
             "markdown-it-py",
+            "ml_dtypes",
             "mypy",
             "nbclient",
             "onnxruntime",

@@ -1,5 +1,6 @@
-"""DETR and SigLIP on the CPU, beside `transformers` on PyTorch, in float32 and on the same number of threads.
+"""DETR and SigLIP on the CPU, beside `transformers` on PyTorch, on the same number of threads.
 
+Both sides run in float32. Where our layers use bf16 for `stair dataset cut`, both are timed in that too.
 The inputs are prepared beforehand. Each figure is the best of three, and PyTorch gets the better of its two layouts.
 """
 
@@ -12,6 +13,7 @@ import torch
 
 from stair.models import detr, siglip
 from stair_core import nn
+from stair_core.jit import FAST_BF16
 from stair_core.parallel.devices import cpu_count
 from tests.support import references
 
@@ -26,10 +28,17 @@ def best(model, x, clock) -> float:
 
 
 def compare(name: str, ours, theirs, inputs, clock) -> None:
+    compare_in(torch.float32, f"{name}, fp32", ours, theirs, inputs, clock)
+    if FAST_BF16 and inputs[0].ndim == 4:
+        nn.freeze(ours, coarse=True)
+        compare_in(torch.bfloat16, f"{name}, bf16", ours, theirs.bfloat16(), inputs, clock)
+
+
+def compare_in(dtype: torch.dtype, name: str, ours, theirs, inputs, clock) -> None:
     for x in inputs:
         if x.ndim == 4:
             layouts = (torch.channels_last, torch.contiguous_format)
-            tensor = references.channels_first(x)
+            tensor = references.channels_first(x).to(dtype)
             peer = min(best(theirs.to(memory_format=f), tensor.contiguous(memory_format=f), clock) for f in layouts)
         else:
             peer = best(theirs, torch.from_numpy(x), clock)

@@ -53,10 +53,10 @@ class Weights:
     In training a layer makes a new one for each forward pass; at inference, or when frozen, it passes the same one.
     """
 
-    def __init__(self, array: Array, lasting: bool = False, scale: Array | None = None) -> None:
+    def __init__(self, array: Array, coarse: bool = False, scale: Array | None = None) -> None:
         # With these two in place of `array`, a back end can scale its outputs and need not copy the weights.
         self.unscaled, self.scale = contiguous(array), scale
-        self.lasting = lasting  # whether later forward passes will bring this object again
+        self.coarse = coarse  # whether the forward pass may round them, and its input, to bf16
         self._derived: dict[Hashable, Any] = {}
 
     @property

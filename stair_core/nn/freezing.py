@@ -8,13 +8,18 @@ import chainer
 from stair_core.nn.layer import Layer
 
 
-def freeze(link: chainer.Link) -> None:
-    """Give `link` no gradients and no updates, and fix its batch norm statistics."""
+def freeze(link: chainer.Link, coarse: bool = False) -> None:
+    """Give `link` no gradients and no updates, and fix its batch norm statistics.
+
+    If `coarse`, its linear layers and 1x1 convolutions multiply in bf16 on a CPU where that is faster. They then keep
+    a copy of their weights, so call `configure` after writing into those.
+    """
     for param in link.params():
         _freeze(param)
     for each in link.links():
         if isinstance(each, Layer):
-            each.frozen = True
+            each.frozen, each.coarse = True, coarse
+            each.forget()
         elif isinstance(each, chainer.links.BatchNormalization) and not isinstance(each, _FixedStatistics):
             kind = type(each)
             stock = kind is chainer.links.BatchNormalization

@@ -19,6 +19,7 @@ class Layer(chainer.Chain):
 
     fast = True
     frozen = False
+    coarse = False
     _kept: Any = None
 
     @property
@@ -31,8 +32,8 @@ class Layer(chainer.Chain):
         return param.array if self.frozen else param
 
     def kept(self, make: Callable[[], Any]) -> Any:
-        """What `make` gave last time, if the weights have been constant since. A CPU would gain nothing by that."""
-        if not self.constant or self.xp is np:
+        """What `make` gave last time, if the weights have been constant since. A CPU gains by that only in bf16."""
+        if not self.constant or (self.xp is np and not self.coarse):
             self._kept = None
             return make()
         updates = [(id(param.raw_array), param.update_rule and param.update_rule.t) for param in self.params()]
@@ -41,7 +42,7 @@ class Layer(chainer.Chain):
         return self._kept[1]
 
     def weights(self, param: chainer.Parameter) -> Weights:
-        return self.kept(lambda: Weights(param.array, lasting=self.constant))
+        return self.kept(lambda: Weights(param.array, self.coarse))
 
     def forget(self) -> None:
         """Drop what was made from the weights, because they have changed."""

@@ -127,7 +127,7 @@ class ConvBN(Layer):
         reciprocal = self.xp.reciprocal(self.xp.sqrt(bn.avg_var + bn.eps))
         if self.constant:
             scale = bn.gamma.array * reciprocal
-            return Weights(self.conv.W.array, lasting=True, scale=scale), w, bn.beta.array - scale * bn.avg_mean
+            return Weights(self.conv.W.array, self.coarse, scale), w, bn.beta.array - scale * bn.avg_mean
         scale = gamma * reciprocal
         w = w * F.reshape(scale, (-1,) + (1,) * (w.ndim - 1))
         return Weights(w.array), w, beta - scale * bn.avg_mean

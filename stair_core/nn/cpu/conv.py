@@ -12,6 +12,7 @@ from stair_core.nn.cpu import merging, narrow, unfolding, widening
 from stair_core.nn.cpu.arrays import Array, as_volume, volume_window, zeros
 from stair_core.nn.cpu.elementwise import affine
 from stair_core.nn.cpu.groups import Group
+from stair_core.nn.cpu.pairs import times_weights
 from stair_core.nn.cpu.plan import ConvPlan, Problem, best_plan
 from stair_core.nn.cpu.products import product
 from stair_core.nn.cpu.threads import parallel, thread_count
@@ -37,7 +38,7 @@ def conv_forward(
 ) -> tuple[Array, Saved | None]:
     w = weights.unscaled.astype(x.dtype, copy=False)
     if groups == math.prod(window.ksize) == 1 and not any(window.pad):
-        y, backward = _pointwise(x, w, window)
+        y, backward = _pointwise(x, weights, window)
     elif narrow.suits(x, w, groups):
         y, backward = narrow.forward(x, w, window), functools.partial(narrow.backward, x, w, window)
     elif groups == 1 and not keep and unfolding.suits(x, w, window):
@@ -57,21 +58,21 @@ def conv_backward(saved: Saved, gy: Array, need_x: bool, need_w: bool) -> Gradie
     return gx, None if gw is None else gw.astype(weights.unscaled.dtype, copy=False)
 
 
-def _pointwise(x: Array, w: Array, window: Geometry) -> tuple[Array, Backward]:
+def _pointwise(x: Array, weights: Weights, window: Geometry) -> tuple[Array, Backward]:
     """One product of matrices, with a row for each pixel that the stride meets."""
     met = slice(None), *(slice(None, None, stride) for stride in window.stride)
-    shape, matrix = x[met].shape, w.reshape(w.shape[:2])
+    shape, w = x[met].shape, weights.unscaled
 
     def backward(gy: Array, need_x: bool, need_w: bool) -> Gradients:
         gy, gx = gy.reshape(-1, len(w)), None
         if need_x:
-            gx = product(gy, matrix).reshape(shape)
+            gx = product(gy, w.reshape(w.shape[:2])).reshape(shape)
             if shape != x.shape:
                 gx, values = zeros(x.shape, x.dtype), gx
                 gx[met] = values
         return gx, product(gy.T, x[met].reshape(len(gy), shape[-1])).reshape(w.shape) if need_w else None
 
-    return product(x[met].reshape(-1, shape[-1]), matrix.T).reshape(*shape[:-1], len(w)), backward
+    return times_weights(x[met].reshape(-1, shape[-1]), weights).reshape(*shape[:-1], len(w)), backward
 
 
 def _tiled(x: Array, w: Array, window: Geometry, groups: int) -> tuple[Array, Backward]:

@@ -7,6 +7,7 @@ import numpy as np
 from stair_core.nn.backend import Weights
 from stair_core.nn.cpu.arrays import Array
 from stair_core.nn.cpu.elementwise import affine
+from stair_core.nn.cpu.pairs import times_weights
 from stair_core.nn.cpu.products import product
 from stair_core.nn.cpu.threads import parallel, serial_blas
 
@@ -17,7 +18,7 @@ def linear_forward(x: Array, weights: Weights, bias: Array, relu: bool) -> Array
         with serial_blas():
             y = np.hstack(parallel(len(w), w.size, lambda rows: x @ w[rows].T))
     else:
-        y = product(x, w.T)
+        y = times_weights(x, weights)
     affine(y, y, None, bias, None, relu)
     return y
 

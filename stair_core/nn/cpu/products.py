@@ -31,15 +31,16 @@ class Matrix(NamedTuple):
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b, C-contiguous."""
+    """a @ b, C-contiguous. Matrices of uint32 hold pairs of bf16, as `pairs` makes them, and give float32."""
     (m, k), n, dtype = a.shape, b.shape[1], np.result_type(a, b)
+    sums = np.float32 if dtype == np.uint32 else dtype
     if not m * k * n:
-        return np.zeros((m, n), dtype)
+        return np.zeros((m, n), sums)
     if not b.flags.c_contiguous and 4 * m * (k + n) < k * n:  # it is less work to transpose a and the result
         return np.ascontiguousarray(product(b.T, a.T).T)
     a, b, unit = a.astype(dtype, "A", copy=False), b.astype(dtype, "A", copy=False), lanes(dtype)
     padded, cycles = n + -n % unit, m * k * n / unit + a.size + b.size
-    new = functools.partial(np.empty, (m, padded), dtype)
+    new = functools.partial(np.empty, (m, padded), sums)
 
     def fill(c: Array, rows: slice = slice(0, m), depth: slice = slice(0, k), columns: slice = slice(0, n)) -> Array:
         shape = *a[rows, depth].shape, b[:, columns].shape[1]
@@ -64,7 +65,7 @@ def _matrix(array: Array, rows: slice, columns: slice) -> Matrix:
 
 
 def _fill(c: Matrix, a: Matrix, b: Matrix, shape: Ints) -> None:
-    (m, k, n), dtype = shape, c.data.dtype
+    (m, k, n), dtype = shape, b.data.dtype
     unit, few = VECTORS * lanes(dtype), m <= FEW and b.across == 1
     # Blocks are long in the direction in which the matrix that comes from memory is contiguous.
     deepest = min(k, DEPTH_BLOCK if a.across > 1 else SHALLOW if few else max(BLOCK // n, DEEP))

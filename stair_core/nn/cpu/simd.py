@@ -66,15 +66,20 @@ class Emitter:
         return self.builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(cgutils.int32_t, lanes), None))
 
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
-        name = f"llvm.fmuladd.v{a.type.count}f{self.bits}"
-        function = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
-        return self.builder.call(function, [a, b, c])
+        return self._call(f"llvm.fmuladd.v{a.type.count}f{self.bits}", c.type, a, b, c)
+
+    def multiply_add_pairs(self, a: Any, b: Any, c: Any) -> Any:
+        """For one register each, of which a and b hold pairs of bf16. LLVM accepts those as int32."""
+        pairs = (self.builder.bitcast(each, ir.VectorType(cgutils.int32_t, self.lanes)) for each in (a, b))
+        return self._call("llvm.x86.avx512bf16.dpbf16ps.512", c.type, c, *pairs)
+
+    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
 
     def prefetch(self, pointer: Any) -> None:
         number, address = cgutils.int32_t, self.builder.bitcast(pointer, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(function, [address, number(0), number(3), number(1)])
+        self._call("llvm.prefetch.p0", ir.VoidType(), address, number(0), number(3), number(1))
 
     def opaque(self, value: Any) -> Any:
         """`value`, with its origin hidden from the optimiser. It costs no instruction."""
@@ -120,10 +125,12 @@ def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accu
 
     `strides` are those of C's rows, A's rows, A's columns and B's rows, in elements. `ahead` has pairs of a pointer and
     a number of bytes by which it advances with each step of the innermost loop, prefetching; it is returned advanced.
+    If A and B are uint32, each element is a pair of bf16.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         emit = Emitter(context, builder, c.dtype)
+        left, right = (builder.bitcast(pointer, args[0].type) for pointer in args[1:3])
         m, k, n = cgutils.unpack_tuple(builder, args[3])
         strides, streams = cgutils.unpack_tuple(builder, args[4]), cgutils.alloca_once_value(builder, args[6])
         for rows in range(1, ROWS + 1):
@@ -131,34 +138,44 @@ def multiply_rows(_: Any, c: Any, a: Any, b: Any, shape: Any, strides: Any, accu
                 columns = emit.counter()
                 for lanes in (emit.lanes * vectors for vectors in (4, 2, 1) if vectors <= VECTORS):
                     with emit.steps(columns, lanes, n) as column:
-                        matrices = builder.gep(args[0], [column]), args[1], builder.gep(args[2], [column])
-                        _multiply_block(emit, matrices, (rows, k, lanes), strides, args[5], streams)
+                        matrices = builder.gep(args[0], [column]), left, builder.gep(right, [column])
+                        _multiply_block(emit, matrices, (rows, k, lanes), strides, args[5], streams, a != c)
         return builder.load(streams)
 
     return ahead(c, a, b, types.UniTuple(types.intp, 3), types.UniTuple(types.intp, 4), types.boolean, ahead), build
 
 
-def _multiply_block(emit: Emitter, matrices: Any, shape: Any, strides: Any, accumulate: Any, streams: Any) -> None:
-    builder, (c, a, b), (rows, k, lanes), (c_row, a_row, a_column, b_row) = emit.builder, matrices, shape, strides
-    sums = {cgutils.intp_t(row): cgutils.alloca_once_value(builder, emit.zeros(lanes)) for row in range(rows)}
-    for row, column in itertools.product(sums, range(0, lanes, LINE)):
-        emit.prefetch(builder.gep(c, [builder.add(builder.mul(row, c_row), row.type(column))]))
+def _multiply_block(
+    emit: Emitter, matrices: Any, shape: Any, strides: Any, accumulate: Any, streams: Any, in_pairs: bool
+) -> None:
+    builder, (c, a, b), (rows, k, width), (c_row, a_row, a_column, b_row) = emit.builder, matrices, shape, strides
+    index, lanes = cgutils.intp_t, emit.lanes if in_pairs else width
+    multiply_add, columns = emit.multiply_add_pairs if in_pairs else emit.multiply_add, range(0, width, lanes)
+    places = itertools.product(range(rows), columns)
+    sums = {place: cgutils.alloca_once_value(builder, emit.zeros(lanes)) for place in places}
+
+    def in_c(row: int, column: int) -> Any:
+        return builder.add(builder.mul(index(row), c_row), index(column))
+
+    for place in itertools.product(range(rows), range(0, width, LINE)):
+        emit.prefetch(builder.gep(c, [in_c(*place)]))
     with emit.steps(emit.counter(), 1, k) as step:
         for i in range(streams.allocated_type.count):
             pointer, advance = (cgutils.gep_inbounds(builder, streams, 0, i, field) for field in (0, 1))
             emit.prefetch(builder.load(pointer))
             later = builder.gep(builder.bitcast(builder.load(pointer), cgutils.voidptr_t), [builder.load(advance)])
-            builder.store(builder.bitcast(later, c.type), pointer)
-        right = emit.load(b, builder.mul(step, b_row), lanes)
+            builder.store(builder.bitcast(later, pointer.type.pointee), pointer)
+        right = {j: emit.load(b, builder.add(builder.mul(step, b_row), index(j)), lanes) for j in columns}
         column = builder.gep(a, [builder.mul(step, a_column)])
-        for row, total in sums.items():
-            left = emit.spread(emit.load(column, builder.mul(row, a_row), 1), lanes)
-            builder.store(emit.multiply_add(left, right, builder.load(total)), total)
+        for i in range(rows):
+            left = emit.spread(emit.load(column, builder.mul(index(i), a_row), 1), lanes)
+            for j in columns:
+                builder.store(multiply_add(left, right[j], builder.load(sums[i, j])), sums[i, j])
     with builder.if_then(accumulate):
-        for row, total in sums.items():
-            builder.store(builder.fadd(builder.load(total), emit.load(c, builder.mul(row, c_row), lanes)), total)
-    for row, total in sums.items():
-        emit.store(builder.load(total), c, builder.mul(row, c_row))
+        for place, total in sums.items():
+            builder.store(builder.fadd(builder.load(total), emit.load(c, in_c(*place), lanes)), total)
+    for place, total in sums.items():
+        emit.store(builder.load(total), c, in_c(*place))
 
 
 @intrinsic
