@@ -19,6 +19,7 @@ LEAST_TRUST = 0.01  # no say in the vote, yet the probe's own ranking can still 
 CARRIES_OVER = (0.2, 0.6)  # the share of its skill that it keeps in other scenes, for no trust and for full trust
 VARIED = (0.11, 0.17)  # cosine distances between a class's videos, for one scene and for many
 DOUBT = 0.2  # with one scene, the share of its belief that is spread over all classes
+EVENING_ROUNDS = 200
 
 
 class ProbeFit(NamedTuple):
@@ -58,7 +59,7 @@ def fit_probe(features: Floats, labels: Labels, n_classes: int, rng: np.random.G
     return ProbeFit(
         scale * weights,
         scale * biases,
-        _shares(confusion),
+        _even(confusion),
         np.resize(landmarks, (LANDMARKS, features.shape[2])),
         max(float(np.percentile(1 - nearest, 95)), 1e-3),
         float(within),
@@ -70,6 +71,13 @@ def fit_probe(features: Floats, labels: Labels, n_classes: int, rng: np.random.G
 
 def _shares(counts: Floats) -> Floats:
     return counts / counts.sum(axis=1, keepdims=True)
+
+
+def _even(confusion: Floats) -> Floats:
+    """With rows and columns that sum to 1, by Sinkhorn's rule. A belief that favours no class then stays so."""
+    for _ in range(EVENING_ROUNDS):
+        confusion = _shares(_shares(confusion.T).T)
+    return confusion
 
 
 def spread(features: Floats, labels: Labels) -> float:

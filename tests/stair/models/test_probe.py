@@ -49,6 +49,17 @@ def test_rooms_that_give_the_class_away_are_not_believed_in_new_ones(rooms):
     assert believed(fit, filmed(rng, nothing, similar)).max() < 0.27
 
 
+def test_a_probe_with_no_opinion_favours_no_class_however_unequal_they_are():
+    rng = np.random.default_rng(0)
+    things = 0.4 * rng.standard_normal((CLASSES, WIDTH))
+    things[1] = things[0]
+    chosen = (LABELS != 1) | (np.arange(len(LABELS)) % 4 == 0)
+    features = filmed(rng, things, 0.8 * rng.standard_normal((len(LABELS), WIDTH)))
+    fit = fit_probe(features[chosen], LABELS[chosen], CLASSES, rng)
+    silent = fit._replace(weights=0 * fit.weights, biases=0 * fit.biases)
+    np.testing.assert_allclose(believed(silent, features), 1 / CLASSES, atol=1e-3)
+
+
 def test_classes_that_look_the_same_get_even_odds():
     rng = np.random.default_rng(0)
     things = 0.4 * rng.standard_normal((CLASSES, WIDTH))

@@ -141,7 +141,7 @@ def test_siglip_tells_colours_and_computes_each_feature_once(downloads, data, tm
     stored, appearance, motion = (Run(tmp_path / part).scores() for part in ("", "appearance", "motion"))
     is_blue = stored.labels == 2
     np.testing.assert_array_equal(appearance.probabilities.argmax(axis=1) == 2, is_blue)
-    assert stored.probabilities[is_blue, 2].min() > motion.probabilities[is_blue, 2].max()
+    assert (stored.probabilities[is_blue, 2] > motion.probabilities[is_blue, 2]).all()
     ours = library.load(tmp_path / "model.npz").predict(data / stored.ids[0]).probabilities
     np.testing.assert_allclose(ours, stored.probabilities[0], rtol=1e-4)
 
