@@ -17,6 +17,9 @@ from stair_core.parallel.pool import check_stop
 from stair_core.streams import Pixels
 
 _BT601 = 6  # AVCOL_SPC_SMPTE170M
+# About the error of "veryfast" at crf 20, in half the time and in files up to 70% larger. The slower presets also
+# have mbtree, with which the same frames give other bytes from run to run on some processors.
+X264 = {"crf": "22", "preset": "superfast", "x264-params": "b-adapt=0:scenecut=0:weightp=0"}
 
 
 def write_video(
@@ -32,7 +35,7 @@ def write_video(
     options = {"moov_size": str(2048 + 48 * count)} if count else {}
     opened = atomic_write(target) if isinstance(target, Path) else nullcontext(target)
     with opened as file, av.open(file, "w", format="mp4", container_options=options) as container:
-        stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+        stream = container.add_stream("libx264", rate, dict(X264))
         stream.height, stream.width, stream.pix_fmt = first.height, first.width, "yuv420p"
         codec = stream.codec_context
         codec.colorspace, codec.color_range = first.colorspace, ColorRange.MPEG

@@ -189,6 +189,16 @@ def test_written_video(tmp_path):
     assert np.abs(corners(next(read_frames(tmp_path / "a.mp4", AS_STORED))) - COLOURS).max() <= 4
 
 
+def test_the_same_frames_are_written_as_the_same_bytes(tmp_path):
+    rng, files = np.random.default_rng(0), set()
+    texture = rng.integers(256, size=(30, 60, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
+    for _ in range(8):
+        [rng.bytes(size) for size in rng.integers(100_000, size=300)]  # the encoder's memory then holds other rubbish
+        write_video(tmp_path / "a.mp4", (texture[:, left : left + 160] for left in range(40)), 30)
+        files.add((tmp_path / "a.mp4").read_bytes())
+    assert len(files) == 1
+
+
 def test_arrays_are_scaled_like_a_file(tmp_path):
     frames = np.stack([quadrants(96, 128)] * 2)
     from_file = list(read_frames(encode(tmp_path / "a.mp4", frames, pix_fmt="yuv444p"), FrameSpec(30)))
