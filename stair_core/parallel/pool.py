@@ -134,6 +134,23 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], limit
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """The items, of which another thread makes up to `count` before they are asked for, starting now."""
+    source, end, pool = iter(items), object(), futures.ThreadPoolExecutor(1)
+    pending = deque(pool.submit(next, source, end) for _ in range(count))
+
+    def taken() -> Iterator[Any]:
+        try:
+            while (item := pending.popleft().result()) is not end:
+                check_stop()
+                pending.append(pool.submit(next, source, end))
+                yield item
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    return taken()
+
+
 def teams_for(workers: int, resources: Resources) -> Sequence[int | None]:
     """The GPU of each team."""
     wanted = math.ceil(workers / resources.processes / TEAM_SIZE)

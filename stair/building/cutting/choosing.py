@@ -84,5 +84,6 @@ class _Shot:
 
     def _sees_person(self, picture: Pixels) -> bool:
         if not (self._last_look and is_same(self._last_look[0], picture)):
-            self._last_look = picture, self.judge.sees_person(picture)
+            expected = not self._last_look or self._last_look[1]
+            self._last_look = picture, self.judge.sees_person(picture, expected)
         return self._last_look[1]

@@ -5,18 +5,19 @@ as its original does.
 """
 
 import dataclasses
-from pathlib import Path
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from stair.building.clips import Clip
+from stair.building.cutting.reel import Picture, as_rgb
 from stair.building.project import Project
 from stair_core.streams import FrameSpec
-from stair_core.video import read_frames
+from stair_core.video import scale_frames
 
 RATE = 6  # pictures a second
-FRAMES = FrameSpec(short_side=48, max_fps=RATE, usual_fps=RATE, crop_bars=True)
+FRAMES = FrameSpec(short_side=48, crop_bars=True)
 HASHES, SIDE = 8, 8
 NEAR = 16  # bits of 64
 CANDIDATES = 16
@@ -24,9 +25,10 @@ OVERLAP = 2 * RATE  # pictures that two clips must share
 ALIKE = 0.85  # the correlation of their changes
 
 
-def signature(clip: Path) -> bytes:
+def signature(clip: Sequence[Picture], rate: float) -> bytes:
     """Eight pHashes of 8 bytes, spread over the clip; then its brightness in 8 x 8 pixels, six times a second."""
-    pictures = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in read_frames(clip, FRAMES)]
+    shown = (as_rgb(clip[round(place)]) for place in np.arange(0, len(clip) - 0.5, rate / RATE))
+    pictures = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in scale_frames(shown, FRAMES)]
     hashes = [cv2.img_hash.pHash(pictures[i * len(pictures) // HASHES]) for i in range(HASHES)]
     small = np.stack([cv2.resize(np.float32(each), (SIDE, SIDE), interpolation=cv2.INTER_AREA) for each in pictures])  # type: ignore[call-overload]
     # Stretched, or the changes of a dark clip would be lost in rounding.

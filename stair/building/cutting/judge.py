@@ -11,6 +11,7 @@ import numpy as np
 from stair.models import detr, siglip
 from stair.models.siglip import Features
 from stair.prediction.zero_shot import text_features
+from stair_core import nn
 from stair_core.nn.check import check_gpu
 from stair_core.streams import Pixels
 
@@ -44,6 +45,7 @@ PROMPTS = {
 }
 SURE = 0.8  # SigLIP's probability for a reason to drop
 PERSON = 0.7  # DETR's score
+GLANCE_SIDE, PLAIN_PERSON = 160, 0.9  # half the work, and enough for five in six of the people
 # The largest change of any spot, in units of the picture's contrast. Compression makes that of a photograph up to
 # STILL, or PANNED if it is also panned or zoomed. Films of people began at 0.5.
 STILL, PANNED = 0.15, 0.35
@@ -79,11 +81,14 @@ class Judge:
         self._detr, self._siglip = detr.DETR.pretrained(weights.detr), siglip.ImageTower.pretrained(weights.siglip)
         if gpu is not None:
             check_gpu(gpu, "fast", "fp32")
-            for link in (self._detr, self._siglip):
-                link.to_device(f"@cupy:{gpu}")
+        for link in (self._detr, self._siglip):
+            nn.freeze(link, coarse=True)
+            link.to_device("@numpy" if gpu is None else f"@cupy:{gpu}")
 
-    def sees_person(self, picture: Pixels) -> bool:
-        return bool(len(self._detr.people([picture], PERSON)[0].scores))
+    def sees_person(self, picture: Pixels, expected: bool) -> bool:
+        """Where somebody is `expected`, a glance at a smaller picture comes first. It can only say yes."""
+        looks = [(PLAIN_PERSON, GLANCE_SIDE)] * expected + [(PERSON, detr.SHORT_SIDE)]
+        return any(len(self._detr.people([picture], score, side)[0].scores) for score, side in looks)
 
     def features(self, pictures: Sequence[Pixels]) -> Features:
         mean = self._siglip.embed(pictures).mean(axis=0)

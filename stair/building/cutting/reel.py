@@ -7,11 +7,13 @@ from pathlib import Path
 import av
 
 from stair.building.cutting.shots import FRAMES
+from stair_core.parallel.pool import ahead
 from stair_core.streams import FrameSpec, Pixels, Span
 from stair_core.video import VideoInfo, decoded_frames
 
 SHORT_SIDE = 360  # of a clip, at most. The networks read 256 or less.
 EPSILON = 1e-4  # seconds
+AHEAD = 150  # frames that are decoded while the models look at the clip before
 
 Picture = av.VideoFrame | Pixels
 
@@ -29,7 +31,8 @@ class Reel:
 
     def __init__(self, path: Path, info: VideoInfo, span: Span | None) -> None:
         self.rate = FRAMES.rate(info.fps)
-        self._frames = decoded_frames(path, clip_spec(info), span)
+        frames = decoded_frames(path, clip_spec(info), span)
+        self._frames = ahead(((time, convert.for_writing(frame)) for time, frame, convert in frames), AHEAD)
         self._held: deque[tuple[float, Picture]] = deque()
         self._reached = -math.inf
 
@@ -42,7 +45,7 @@ class Reel:
         while self._held and self._held[0][0] < start - EPSILON:
             self._held.popleft()
         while self._reached + 1 / self.rate < end - EPSILON and (coming := next(self._frames, None)):
-            self._reached, frame, convert = coming
+            self._reached = coming[0]
             if self._reached >= start - EPSILON:
-                self._held.append((self._reached, convert.for_writing(frame)))
+                self._held.append(coming)
         return [picture for time, picture in self._held if time < end - EPSILON]

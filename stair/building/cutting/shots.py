@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from stair.building.cutting.transitions import HEIGHT, WIDTH, blends, hard_cuts
+from stair_core.parallel.pool import ahead
 from stair_core.streams import FrameSpec, Pixels, Span
 from stair_core.video import decoded_frames, probe
 
@@ -28,7 +29,7 @@ class Stretch(NamedTuple):
 
 def find_shots(path: Path, span: Span | None = None) -> Iterator[Stretch]:
     frames = ((time, thumbnail(frame)) for time, frame, _ in decoded_frames(path, FRAMES, span, for_thumbnails=True))
-    return stretches(frames, FRAMES.rate(probe(path).fps))
+    return stretches(ahead(frames, BLOCK + CONTEXT), FRAMES.rate(probe(path).fps))
 
 
 def thumbnail(frame: av.VideoFrame) -> Pixels:

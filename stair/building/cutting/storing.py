@@ -32,6 +32,6 @@ def written(
             return piece
         file = clip_path(project, source, piece.start)
         write_video(file, piece.pictures, rate, len(piece.pictures))
-        return Clip(piece.start, piece.end, file, signature(file), piece.features)
+        return Clip(piece.start, piece.end, file, signature(piece.pictures, rate), piece.features)
 
     return ordered_map(write, pieces, WRITERS)

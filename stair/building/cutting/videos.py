@@ -91,17 +91,17 @@ def _alone(project: Project) -> Iterator[None]:
 
 def _cut(root: Path, weights: Weights, path: Path, gpu: int | None) -> None:
     info = probe(path)
-    with _loading:
-        judge = load_judge(weights, gpu)
     with Project(root) as project:
         source = add_source(project, path, content_id(path), info.seconds or 0)
         position = max(source.position, info.start)
         span = (position - LEAD_IN, math.inf) if position > LEAD_IN else None
-        reel, originals = Reel(path, info, span), Originals(project)
+        shots, reel, originals = find_shots(path, span), Reel(path, info, span), Originals(project)
+        with _loading:  # while the first frames are decoded
+            judge = load_judge(weights, gpu)
         for leftover in clip_path(project, source, 0).parent.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         nn.set_threads(cores_for_video())
-        for piece in written(project, source, reel.rate, choose(find_shots(path, span), reel, judge, position)):
+        for piece in written(project, source, reel.rate, choose(shots, reel, judge, position)):
             position = piece.end
             with filelock.FileLock(root / ".copies.lock"):  # or two copies that are cut at once could miss each other
                 store(project, source, [originals.marked(piece) if isinstance(piece, Clip) else piece], position)

@@ -10,7 +10,7 @@ from stair_core.errors import StairError
 from stair_core.files import atomic_write
 from stair_core.parallel import pool
 from stair_core.parallel.devices import Card, Resources
-from stair_core.parallel.pool import check_stop, cores_for_video, ordered_map, report_progress, run_jobs
+from stair_core.parallel.pool import ahead, check_stop, cores_for_video, ordered_map, report_progress, run_jobs
 from tests.stair_core.parallel import job_work
 
 ONE_TEAM, TWO_TEAMS = Resources(workers=3), Resources(workers=5)
@@ -95,6 +95,31 @@ def test_the_last_video_inherits_the_cores():
 
     assert not run_jobs(work, [Path("long"), Path("a"), Path("b")], ONE_TEAM, "Work")
     assert shares == [1, 1, 1]
+
+
+def test_ahead_starts_at_once_and_keeps_to_its_count():
+    made, third = [], threading.Event()
+
+    def numbers():
+        for number in range(100):
+            made.append(number)
+            if number == 2:
+                third.set()
+            yield number
+
+    items = ahead(numbers(), 3)
+    assert third.wait(60)
+    assert [next(items), next(items)] == [0, 1]
+    items.close()
+    assert len(made) <= 5
+    assert list(ahead(range(7), 3)) == list(range(7))
+
+
+def test_ahead_raises_an_error_after_the_items_before_it():
+    items = ahead((1 / number for number in (2, 1, 0, 4)), 10)
+    assert [next(items), next(items)] == [0.5, 1]
+    with pytest.raises(ZeroDivisionError):
+        next(items)
 
 
 def test_ordered_map_works_side_by_side_and_keeps_the_order(monkeypatch):

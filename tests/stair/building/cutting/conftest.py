@@ -10,7 +10,7 @@ class SquareJudge:
     def __init__(self):
         self.looks, self.fails_after = 0, np.inf
 
-    def sees_person(self, picture):
+    def sees_person(self, picture, expected):
         self.looks += 1
         if self.looks > self.fails_after:
             raise MemoryError
