@@ -13,6 +13,7 @@ import stair
 from stair.commands.options import EXISTING, Command
 from stair_core.console import say
 from stair_core.parallel.devices import Resources, choose_gpus
+from stair_core.text import printable
 
 if TYPE_CHECKING:
     from stair.prediction.recogniser import Recogniser
@@ -84,13 +85,23 @@ def load_model(model: str | Path, classes: str | None, recipe: str | None, gpus:
     resources = Resources(choose_gpus(gpus)[:1])
     say(f"Using {resources}")
     if not resources.gpus:
-        _import_chainer_without("cupy", "scipy")
-    return stair.load(model, *resources.gpus, recipe=recipe, classes=names)
+        import_chainer_for_cpu()
+    recogniser = stair.load(model, *resources.gpus, recipe=recipe, classes=names)
+    _name_foreign_flow(Path(model))
+    return recogniser
 
 
-def _import_chainer_without(*optional: str) -> None:
+def _name_foreign_flow(folder: Path) -> None:
+    from stair_core.runs.folder import Run
+
+    if (run := Run(folder)).record_path.exists() and (flow_dir := run.record().dataset.flow_dir):
+        advice = "`stair evaluate` with --flow-dir scores it on the other tool's."
+        say(printable(f"warning: the model learnt from the flow in {flow_dir}, and gets our flow here. {advice}"))
+
+
+def import_chainer_for_cpu() -> None:
     """Chainer imports each optional library that it finds. These take longer than it does, and go unused here."""
-    hidden = [name for name in optional if name not in sys.modules]
+    hidden = [name for name in ("cupy", "scipy") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         importlib.import_module("chainer")

@@ -1,6 +1,5 @@
 """`stair watch`"""
 
-import json
 from contextlib import closing
 from typing import Any
 
@@ -17,6 +16,7 @@ from stair.commands.model_options import (
     window_options,
 )
 from stair_core.errors import UsageError
+from stair_core.text import json_line
 
 
 # Click would repeat an extra argument in its error, and that may be an address with a password.
@@ -60,4 +60,4 @@ def watch(
     rule = given({"above": above, "lasting": lasting})
     with closing(watching.watch(recogniser, Camera(source, timeout), **given(options))) as events:
         for event in watching.alerts(events, only or recogniser.classes, **rule) if only or rule else events:
-            print(json.dumps(event), flush=True)
+            click.echo(json_line(event).encode())  # UTF-8 in any locale

@@ -32,6 +32,7 @@ def open_requests(db: Connection, person: int) -> list[Row]:
 def receive(project: Project, person: int, request: int, upload: IO[bytes]) -> None:
     """Keep an upload as a clip that waits for its checks. Only the video that we encode from it is stored."""
     from stair.building.cutting.uploads import convert_upload
+    from stair_core.video.errors import REPLACE
 
     with project.transaction() as db:
         _wanted_label(db, person, request)
@@ -44,7 +45,8 @@ def receive(project: Project, person: int, request: int, upload: IO[bytes]) -> N
         try:
             seconds = convert_upload(original, converted, *SECONDS)
         except StairError as error:
-            raise StairError(str(error).replace(str(original), "The file")) from error
+            message = str(error).replace(str(original), "The file").replace(REPLACE, "Choose another file.")
+            raise StairError(message) from error
         with project.transaction() as db:
             label = _wanted_label(db, person, request)
             if db.execute("SELECT 1 FROM clips WHERE file = ?", (name,)).fetchone():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from stair.commands.model_options import import_chainer_for_cpu
 from stair.commands.options import EXISTING, FOLDER, OUT_FOLDER, resource_options
 from stair_core.console import say
 from stair_core.errors import StairError
@@ -20,6 +21,8 @@ from stair_core.text import printable
 @resource_options
 def cut(inputs: tuple[Path, ...], out: Path, detr: Path | None, siglip: Path | None, resources: Resources) -> None:
     """Cut video files or folders into 5 s clips of people."""
+    if not resources.gpus:
+        import_chainer_for_cpu()
     from stair.building.cutting.judge import Weights
     from stair.building.cutting.videos import cut_videos
 

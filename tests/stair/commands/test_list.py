@@ -94,6 +94,13 @@ def test_names_stay_text_and_a_run_is_listed_once(tmp_path, monkeypatch):
     assert list(listed(".", "State")) == [r"'=1+1\n\x1b[31m\udcff"]
 
 
+def test_the_folder_runs_is_the_default(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "'runs' does not exist" in stair("list", status=2).err
+    make_run(tmp_path / "runs/first", "lrcn")
+    assert "runs/first" in stair("list").out
+
+
 def test_a_folder_without_runs_is_an_error(tmp_path):
     assert "holds no runs" in stair("list", tmp_path, status=1).err
 

@@ -208,6 +208,7 @@ def test_another_tools_flow_is_read_and_recorded(tmp_path):
     assert (record.flow_dir, record.flow_bound) == (str(tmp_path / "flow"), 10)
     assert evaluated(run, *cache).scores().probabilities == pytest.approx(Run(run).scores().probabilities)
     assert not list((tmp_path / "cache").rglob("*.pack"))
+    assert "gets our flow" in stair("predict", run, data / "val/up/0.mp4", "--gpus=none").err
     assert "it has --flow-dir" in stair(*training("temporal-small", data, run), status=1).err
     flat = "--flow-dir", write_flow(data, tmp_path / "flat", whole_path=False)
     assert "would get the same flow" in stair("check", data, *flat, status=1).err
