@@ -25,6 +25,19 @@ def _mix(a, b, share):
     return (np.float32(1 - share) * a + np.float32(share) * b + 0.5).astype(np.uint8)
 
 
+def _wipe(a, b, share):
+    edge = round(share * a.shape[1])
+    return np.hstack([b[:, :edge], a[:, edge:]])
+
+
+def _iris(a, b, share):
+    distances = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in a.shape[1::-1])))
+    return np.where((distances < share * 2**0.5)[..., None], b, a)
+
+
+BLENDS = {"dissolve": _mix, "wipe": _wipe, "iris": _iris}
+
+
 def edit(shots, joints, truth):
     """Yield the frames of `shots`, joined by (kind, frames) each. Append each shot's untouched span to `truth`."""
     at, held, touched = 0, [], 0
@@ -32,8 +45,8 @@ def edit(shots, joints, truth):
         (kind, count), frames = before, list(shot)
         touched, leaving = (0 if kind == "cut" else count), (0 if after[0] == "cut" else after[1])
         shares = [(i + 1) / (touched + 1) for i in range(touched)]
-        if kind == "dissolve":
-            frames[:touched] = map(_mix, held, frames, shares)
+        if kind in BLENDS:
+            frames[:touched] = map(BLENDS[kind], held, frames, shares)
         elif kind != "cut":
             blank = np.full_like(frames[0], 255 * (kind == "white"))
             yield from [*(_mix(frame, blank, share) for frame, share in zip(held, shares, strict=True)), blank]

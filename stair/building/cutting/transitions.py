@@ -1,4 +1,4 @@
-"""Finding hard cuts, dissolves and fades in a run of thumbnails: (N, 48, 64) uint8 brightness, with their times.
+"""Finding hard cuts, dissolves, wipes and fades in a run of timed thumbnails: (N, 48, 64) uint8 brightness.
 
 The thresholds were set on edits of UCF101 training clips and of ARID's, which are filmed in the dark.
 """
@@ -22,6 +22,7 @@ JUMP, JUMP_MISMATCH = 3.0, 0.1  # a cut within one scene: so many times the chan
 RATE = 10  # thumbnails a second in the search for blends
 REACHES = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # half the lengths that are tried, in those thumbnails
 ASTRAY, DIP, DETAIL_DIP = 0.4, 0.9, 0.8  # the most that `_between` gives for the middle of a dissolve
+PIECED = 0.2  # in the middle of a wipe, the distance from the nearer end over that between the ends
 STEP = 0.15  # of `mismatch`, over a quarter of a dissolve
 FADED = 0.05  # of a picture's energy
 NOISE = 0.1  # energy that means nothing
@@ -83,10 +84,11 @@ def hard_cuts(thumbnails: Pixels) -> list[int]:
 
 
 def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
-    """Spans, which may overlap, that cover the dissolves and fades. What the hard `cuts` explain is left out.
+    """Spans, which may overlap, that cover the dissolves, wipes and fades. What the hard `cuts` explain is left out.
 
     In the middle of a dissolve, a picture lies near the line between the two ends, and has less detail than they have,
-    because unrelated details cancel in part. Motion keeps the detail. A fade has next to no contrast at one end.
+    because unrelated details cancel in part. Motion keeps the detail. In a wipe, it is pieced together from the ends.
+    A fade has next to no contrast at one end.
     """
     chosen = np.flatnonzero(np.diff(np.floor(times * RATE + 1e-3), prepend=-np.inf))
     pictures, times = thumbnails[chosen], times[chosen]
@@ -100,8 +102,9 @@ def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
         middle = np.arange(reach, len(pictures) - reach)
         a, b = middle - reach, middle + reach
         share, astray, dip = _between(levels, a, middle, b)
-        mixed = (abs(share - 0.5) < 0.25) & (astray < ASTRAY) & (dip < DIP)
-        mixed &= _between(details, a, middle, b)[2] < DETAIL_DIP
+        halfway = (abs(share - 0.5) < 0.25) & (astray < ASTRAY)
+        mixed = halfway & (dip < DIP) & (_between(details, a, middle, b)[2] < DETAIL_DIP)
+        mixed[halfway] |= _is_pieced(*(inside[each[halfway]] for each in (a, middle, b)))
         dimmer, brighter = np.sort([energy[a], energy[b]], axis=0) + NOISE
         faded = (dimmer < FADED * brighter) & (abs(np.sqrt(energy[middle] / brighter) - 0.55) < 0.2)
         for i in np.flatnonzero(mixed | faded):
@@ -113,6 +116,11 @@ def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
         leaps[after - 1] = distances[after - 1, min(after, len(pictures) - 1)]
     gradual = [(first, last) for first, last in sorted(found) if leaps[first:last].max() < distances[first, last] / 2]
     return [(float(times[first] - MARGIN), float(times[last] + MARGIN)) for first, last in gradual]
+
+
+def _is_pieced(a: NDArray, m: NDArray, b: NDArray) -> NDArray[np.bool_]:
+    """For each picture of m, whether it shows in each place either a's or b's."""
+    return np.minimum(abs(m - a), abs(m - b)).sum(axis=(1, 2)) < PIECED * abs(a - b).sum(axis=(1, 2))
 
 
 def _is_replaced(pictures: Pixels) -> bool:

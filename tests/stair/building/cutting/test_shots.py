@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from stair.building.cutting.shots import BLOCK, CONTEXT, find_shots, stretches
@@ -28,6 +28,7 @@ def small(seed, seconds):
 
 @settings(max_examples=15)
 @given(st.lists(st.tuples(st.sampled_from(KINDS), st.integers(4, 60)), min_size=1, max_size=5), st.integers(0, 999))
+@example([("wipe", 8), ("iris", 15), ("wipe", 40)], 0)
 def test_each_shot_is_found_without_its_fades(joints, seed):
     truth = []
     found = shots_in(edit([small([seed, i], 10) for i in range(len(joints) + 1)], joints, truth))
