@@ -2,10 +2,9 @@
 
 On a CPU the peer is PyTorch's bare steps, with no loading at all, timed as in steps.py before and after our epoch.
 
-With --gpu, ours runs in fp16 against the usual PyTorch set-up: fp32 (with cuDNN autotuning and TF32 convolutions, in
-its faster layout), JPEG files, PIL, float tensors from the workers, pinned memory, and as many workers. Both sides are
-warmed up by one short epoch, and start the timed one with empty queues. A few videos stand for many, so both read from
-the page cache.
+With --gpu, both sides run in fp16. PyTorch has the step of steps.py in channels-last, JPEG files, PIL, uint8 from the
+workers, pinned memory, and as many workers. Both sides are warmed up by one short epoch, and start the timed one with
+empty queues. A few videos stand for many, so both read from the page cache.
 """
 
 import argparse
@@ -21,7 +20,7 @@ from benchmarks import steps as bare
 from benchmarks.jpeg_files import JpegFiles, add_videos_option, videos_in
 from benchmarks.machine import processor
 from benchmarks.workloads import CASES as STEPS
-from benchmarks.workloads import CLASSES, Job, in_new_process
+from benchmarks.workloads import CLASSES, Job, in_new_process, torch_step
 from stair.catalogue import RECIPES
 from stair_core.allocator import keep_freed_memory
 from stair_core.cache.store import Cache
@@ -72,25 +71,14 @@ class TorchClips:
         return self.count
 
     def __getitem__(self, i: int):
-        return self.files.tensor(i % len(self.files.shapes), i), i % CLASSES
+        return self.files.pixels(i % len(self.files.shapes), i)[0], i % CLASSES
 
 
 def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> float:
     import torch
 
-    from tests.support import twins
-
-    torch.backends.cudnn.benchmark = True
-    with torch.device("cuda"):
-        build = {
-            "temporal": lambda: twins.CNNM(CLASSES, 20, 0.9),
-            "resnet3d": lambda: twins.ResNet(CLASSES),
-            "lrcn": lambda: twins.LRCN(CLASSES),
-        }
-        model = build[recipe.kind]()
-    layout = torch.channels_last_3d if recipe.kind == "resnet3d" else torch.channels_last
-    model.to(memory_format=layout)
-    optimizer = torch.optim.SGD(model.parameters(), 1e-4, recipe.momentum, weight_decay=recipe.weight_decay, fused=True)
+    job = Job(STEPS[SAME_STEP[recipe.kind]], recipe.batch_size, "fp16", True, 1, "channels-last")
+    step = torch_step(job)
     batches = [range(step * recipe.batch_size, (step + 1) * recipe.batch_size) for step in range(steps)]
     order = batches[:workers]
     options = {
@@ -104,10 +92,7 @@ def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> f
         start = time.perf_counter()
         for x, labels in loader:
             x = x.cuda(non_blocking=True)
-            x = x if files.is_flow else twins.channels_first(model, x)
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(x), labels.cuda(non_blocking=True)).backward()
-            optimizer.step()
+            step(x.movedim(1, -1).contiguous() if files.is_flow else x, labels.cuda(non_blocking=True))
         torch.cuda.synchronize()
         order[:] = batches
     return time.perf_counter() - start
@@ -141,8 +126,9 @@ def main(argv: list[str] | None = None) -> None:
     if not args.gpu:
         bare.tune_environment(cpu_count())
     print(f"Views a second on {'the GPU' if args.gpu else f'{processor()}, cores: {cpu_count()}'}.\n")
-    print("| Epoch | Views | Workers | Waiting | Ours | PyTorch, fp32 | Ratio | PyTorch, bf16 | Ratio |")
-    print("|---|" + "--:|" * 8, flush=True)
+    precisions = ("fp16",) if args.gpu else ("fp32", "bf16")
+    print("| Epoch | Views | Workers | Waiting | Ours |", *(f"PyTorch, {each} | Ratio |" for each in precisions))
+    print("|---|" + "--:|" * (4 + 2 * len(precisions)), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Path(scratch, "cache"))
         for name in args.models:
@@ -158,12 +144,12 @@ def main(argv: list[str] | None = None) -> None:
             if args.gpu:
                 seconds, waited, workers = epoch()
                 files = JpegFiles(recipe, videos, cache, Path(scratch, "files"))
-                rates = {"fp32": views / in_new_process(torch_epoch, recipe, files, steps, workers)}
+                rates = {"fp16": views / in_new_process(torch_epoch, recipe, files, steps, workers)}
             else:
                 job = Job(STEPS[SAME_STEP[name]], cpu_batch, "fp32", gpu=False, threads=cpu_count())
                 (seconds, waited, workers), rates = beside_bare_steps(bare.peers(job, args.peers), epoch)
             cells = [name, views, workers, f"{waited / seconds:.1%}", f"{views / seconds:.2f}"]
-            for rate in map(rates.get, ("fp32", "bf16")):
+            for rate in map(rates.get, precisions):
                 cells += [f"{rate:.2f}", f"{views / seconds / rate:.2f}"] if rate else ["", ""]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
 

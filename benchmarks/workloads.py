@@ -135,7 +135,8 @@ def our_step(job: Job) -> Callable[[], Any]:
     return train
 
 
-def torch_step(job: Job) -> Callable[[], Any]:
+def torch_step(job: Job) -> Callable[..., Any]:
+    """A training step may be given another batch: uint8 pixels with the channels last, and labels."""
     import torch
 
     from tests.support import twins
@@ -150,13 +151,13 @@ def torch_step(job: Job) -> Callable[[], Any]:
     if case.frozen:
         model.requires_grad_(False).fc.requires_grad_(True)
     pixels, labels = (torch.from_numpy(array).to(device) for array in job.batch_arrays())
-    pixels, labels = twins.channels_first(model, pixels), labels.long()
-    if job.side.startswith("channels-last"):
+    labels, is_last = labels.long(), job.side.startswith("channels-last")
+    if is_last:
         model.to(memory_format=torch.channels_last_3d if isinstance(model, twins.ResNet) else torch.channels_last)
-    else:
-        pixels = pixels.contiguous()
+    pixels = twins.channels_first(model, pixels)
+    pixels = pixels if is_last else pixels.contiguous()
 
-    def forward() -> Any:
+    def forward(pixels: Any = pixels) -> Any:
         with torch.autocast(device, dtype, enabled=dtype != torch.float32):
             return model(pixels.to(dtype).sub_(MEAN).div_(STD))
 
@@ -170,9 +171,10 @@ def torch_step(job: Job) -> Callable[[], Any]:
     # The scale is low, so that no update is skipped.
     scaler = torch.amp.GradScaler(device, init_scale=1024, enabled=dtype == torch.float16)
 
-    def train() -> Any:
+    def train(given: Any = None, labels: Any = labels) -> Any:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(forward().float(), labels)
+        logits = forward(pixels if given is None else twins.channels_first(model, given))
+        loss = torch.nn.functional.cross_entropy(logits.float(), labels)
         scaler.scale(loss).backward()
         if case.clip:
             scaler.unscale_(optimizer)
