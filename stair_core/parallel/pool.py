@@ -146,7 +146,7 @@ def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
                 pending.append(pool.submit(next, source, end))
                 yield item
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
 
     return taken()
 
