@@ -3,6 +3,8 @@ from pathlib import Path
 import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER
+from stair_core.console import say
+from stair_core.text import printable
 
 PARTS = (
     "figure6",
@@ -32,4 +34,6 @@ def report(runs_dir: Path, out: Path | None, only: tuple[str, ...], frames: bool
     """
     from stair.report import write_report
 
+    out = out or runs_dir / "report"
     click.echo(write_report(runs_dir, out, only, frames), nl=False)
+    say(printable(f"Wrote {out if only and 'page' not in only else out / 'index.html'}"))

@@ -5,8 +5,10 @@ from pathlib import Path
 import click
 
 from stair.commands.options import FOLDER, OUT_FOLDER, cache_option, resource_options, settings_option
+from stair_core.console import say
 from stair_core.errors import UsageError
 from stair_core.parallel.devices import Resources
+from stair_core.text import printable
 
 
 @click.command()
@@ -48,3 +50,4 @@ def reproduce(
     repeats = experiments.repeats(out, choice, splits or available_splits(data, lists), seeds, settings)
     with join(resources) as world:
         click.echo(experiments.reproduce(out, repeats, only, small, Cache(cache), world), nl=world.is_root)
+    say(printable(f"Wrote {out / 'report'}"))

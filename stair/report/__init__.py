@@ -14,7 +14,6 @@ from stair.results.reading import DatasetResults, read_results
 from stair.tables.errors import ERROR_TABLES, error_tables
 from stair.tables.paper import TABLES, tables_for
 from stair.tables.table import Table
-from stair_core.console import say
 from stair_core.files import Outputs
 
 FIRST_VERSIONS_HEADING = b'<h2 id="runs">Runs and deviations</h2>'
@@ -52,8 +51,17 @@ def write_report(runs_dir: Path, out: Path | None = None, only: Collection[str] 
     outputs.check(*files)
     for path, content in files.items():
         outputs.write(path, content)
-    say(f"Wrote {page if 'page' in wanted else out}")
+    if "page" in wanted:
+        _remove_outdated(outputs, files)
     return "\n".join(table.markdown() for table in tables)
+
+
+def _remove_outdated(outputs: Outputs, current: Collection[Path]) -> None:
+    """When a dataset has moved to another folder, its earlier figures would pass for those of the one that is there."""
+    names = {"figure6", "figure7", "confusion", *(table.__name__ for table in ERROR_TABLES)}
+    for path in [*outputs.folder.glob("*"), *outputs.folder.glob("[0-9]*-*/*")]:
+        if path.stem in names and path not in current and outputs.wrote(path):
+            path.unlink()
 
 
 def _folders(out: Path, results: list[DatasetResults]) -> Iterator[Path]:

@@ -131,6 +131,16 @@ def test_a_users_file_stops_the_report_before_anything_is_written(tmp_path, edit
     assert contents(out) == before
 
 
+def test_no_figure_stays_behind_when_its_dataset_moves_to_a_subfolder(tmp_path):
+    make_run(tmp_path / "first", "resnet3d", data=UCF101)
+    write_report(tmp_path)
+    (tmp_path / "report/figure7.pdf").write_text("my own")
+    make_run(tmp_path / "second", "lrcn")
+    write_report(tmp_path)
+    assert [path.parent.name[:8] for path in (tmp_path / "report").rglob("figure7.png")] == ["2-ucf101"]
+    assert (tmp_path / "report/figure7.pdf").read_text() == "my own"
+
+
 def test_a_report_from_before_the_ledger_is_replaced(tmp_path):
     make_run(tmp_path / "r", "lrcn")
     (tmp_path / "report").mkdir()
