@@ -55,6 +55,12 @@ def name_videos(inputs: Sequence[Path]) -> dict[Path, Path]:
     return names
 
 
+def _other_choice(earlier: dict[str, Any], now: dict[str, Any]) -> str:
+    """The first of the options in which two outputs differ."""
+    options = {"frames": "short-side or --max-fps", "settings": "method or --set"}
+    return next((f"another --{options.get(key, key)}" for key in now if earlier.get(key) != now[key]), "other options")
+
+
 class Export:
     """Called with a video and a GPU, it makes what that video still lacks.
 
@@ -136,9 +142,9 @@ class Export:
             return None
         if not (note := self.notes.get(output)) or not output.exists():
             raise StairError(f"{output} exists, and `stair flow` did not make it there. {WAY_OUT}")
-        if note.made != self._made(note.size):
+        if note.made != (made := self._made(note.size)):
             raise StairError(
-                f"{output} was made with another method, format or setting. Give the options that it was made with, "
+                f"{output} was made with {_other_choice(note.made, made)}. Give the options that it was made with, "
                 "remove it, or choose another --out."
             )
         with _reading(video):

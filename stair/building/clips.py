@@ -13,6 +13,7 @@ from stair.building.project import Project
 from stair_core.errors import StairError
 
 FEATURE_TYPE = np.dtype("<f2")
+SHORTEST_RESTORED = 1  # second
 
 
 @dataclass(frozen=True)

@@ -234,7 +234,7 @@ def _last_epoch(logs: Sequence[Log]) -> float:
 def _finish(axes: Axes, quantity: str, logs: Sequence[Log]) -> None:
     empty = not any(logs)
     axes.set_ylabel("Cross-entropy loss" if quantity == "loss" else "Accuracy per clip (%)")
-    axes.set_ylim(0, None if quantity == "loss" else 102)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1] if quantity == "loss" else 102)
     axes.set_xlim(0, max(2, 1.03 * _last_epoch(logs)))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.grid(not empty, axis="y")

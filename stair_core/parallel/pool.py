@@ -35,7 +35,7 @@ TEAM_SIZE = 4
 TEAM_GPU_BYTES = 3 << 30  # a CUDA process takes 1.5 GiB before it holds a frame
 LOOK_SECONDS = 0.1  # between a worker's looks at its pipe
 STOP_SECONDS = 5  # how long stopped work may take to remove its temporary files
-BAR = "{l_bar}{bar}| {n:.0f}/{total} videos [{elapsed}, {remaining} left]"
+BAR = "{l_bar}{bar}| {n:.0f}/{total} videos [{elapsed}%s]"
 
 _worker = threading.local()  # in a worker: its pipe, its cores, when it next looks, and its video's progress
 
@@ -62,7 +62,7 @@ def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: s
     parts: dict[Connection, float] = {}  # the fraction done of each running video
     failures: dict[Video, str] = {}
     with _workers(work, count, resources) as teams, progress_bar(label, len(waiting), "video") as bar:
-        bar.bar_format = BAR  # the count has a fraction for long videos
+        bar.bar_format = BAR % ""  # the count has a fraction for long videos
         idle = list(reversed(teams))
         while waiting or running:
             # As the last videos finish, their cores go to those that are still running.
@@ -85,6 +85,8 @@ def run_jobs(work: Work, videos: Sequence[Video], resources: Resources, label: s
                     bar.write(f"skipped: {outcome}", file=sys.stderr)
                 elif outcome:
                     raise outcome
+            if bar.n > 0.2:  # until then, starting up would pass for the pace
+                bar.bar_format = BAR % ", {remaining} left"
             bar.update(bar.total - len(waiting) - len(running) + sum(parts.values()) - bar.n)
     return failures
 

@@ -128,6 +128,8 @@ class Camera:
                 except av.FFmpegError:  # a glitch, or a start between key frames
                     continue
         except (av.FFmpegError, OSError) as error:
+            if "mp4" in container.format.name and not (self.is_file or self.reconnects):
+                raise VideoError("an MP4 file with its index at the end cannot be piped. Give its name.") from None
             raise _failure("broke off", error) from None
         # A recording on a web server would be played again and again. Cameras state no size, or one out of reach.
         self.reconnects &= not 0 < (container.size or 0) < 2 * position

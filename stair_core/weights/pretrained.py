@@ -40,7 +40,7 @@ class Pretrained:
         """For the user to check."""
         values = ((name, ",".join(map(str, v)) if isinstance(v, tuple) else v) for name, v in self.settings.items())
         listed = " ".join(f"{name}={value}" for name, value in values)
-        return f"{self.source} is taken for {self.taken_for}" + (f", with {listed}." if listed else ".")
+        return f"Starting from {self.source}, read as {self.taken_for}" + (f", with {listed}." if listed else ".")
 
 
 def translate(

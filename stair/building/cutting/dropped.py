@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stair.building.clips import Clip, Dropped, SourceVideo, dropped_stretch, store, take_back
+from stair.building.clips import SHORTEST_RESTORED, Clip, Dropped, SourceVideo, dropped_stretch, store, take_back
 from stair.building.cutting.choosing import FADE, LONGEST, SHORTEST, TOO_SHORT
 from stair.building.cutting.copies import Originals
 from stair.building.cutting.reel import EPSILON, Reel, clip_spec
@@ -17,7 +17,6 @@ from stair_core.errors import StairError
 from stair_core.video import VideoInfo, decoded_frames, probe, write_video
 
 EXCERPTS, EXCERPT_SECONDS = 5, 2
-SHORTEST_RESTORED = 1  # second
 
 
 def preview(source: SourceVideo, stretch: Dropped, out: Path) -> None:

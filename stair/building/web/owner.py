@@ -8,7 +8,7 @@ from flask import Blueprint, Response, abort, g, request
 from msgspec import Meta, Struct
 
 from stair.building import progress
-from stair.building.clips import dropped_stretch, source_path
+from stair.building.clips import SHORTEST_RESTORED, dropped_stretch, source_path
 from stair.building.labelling import exam, filming, people, votes
 from stair.building.labelling.classes import describe_class
 from stair.building.labelling.settings import Settings
@@ -162,7 +162,10 @@ def dropped(last: int) -> dict:
             f"SELECT dropped.id, path, start, end, reason {rest} AND dropped.id > :last ORDER BY 1 LIMIT {PAGE}", values
         )
         (total,) = db.execute(f"SELECT count(*) {rest}", values).fetchone()
-        return {"items": list(map(_with_source_name, page)), "total": total}
+        items = [
+            _with_source_name(row) | {"restorable": row["end"] - row["start"] >= SHORTEST_RESTORED} for row in page
+        ]
+        return {"items": items, "total": total}
 
 
 @api.get("/dropped/<int:number>")

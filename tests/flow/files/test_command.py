@@ -89,8 +89,9 @@ def test_nothing_else_is_overwritten_or_taken_for_done(tmp_path):
     (out / "a/mine.txt").write_text("mine")
     before = contents(out)
     for arguments, message in [
-        ((video, "--method", "tvl1"), "another method"),
-        ((video, "--bound", 5), "another method"),
+        ((video, "--method", "tvl1"), "another --method"),
+        ((video, "--bound", 5), "another --bound"),
+        ((video, "--short-side", 16), "another --short-side"),
         ((pan(tmp_path / "other/a.mp4", frames=3),), "is the flow of"),
         ((video, "--format", "flo"), "did not make it"),
     ]:

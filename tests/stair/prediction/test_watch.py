@@ -177,6 +177,13 @@ def test_the_command_prints_alerts_from_standard_input(runs, tmp_path):
     assert events == [("connected", None, None), *alternating]
 
 
+def test_an_mp4_file_in_a_pipe_is_named_as_the_cause(runs, tmp_path):
+    write_video(tmp_path / "a.mp4", np.random.default_rng(0).integers(256, size=(40, 96, 128, 3), dtype=np.uint8), 10)
+    command = [sys.executable, "-m", "stair", "watch", runs / "temporal", "-", "--gpus=none"]
+    result = subprocess.run(command, input=(tmp_path / "a.mp4").read_bytes(), capture_output=True)
+    assert result.returncode == 1 and b"cannot be piped" in result.stderr
+
+
 def test_no_error_shows_the_password(runs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model, wrong = runs / "temporal", "hunter2"

@@ -43,7 +43,7 @@ export async function workPage(kind, signal) {
       ? h("a.button", { href: "#check" }, "Check labels")
       : h("a.button", { href: "#label" }, "Label clips"),
     me.owner
-      ? h("a.button", { href: "#progress" }, "See the progress")
+      ? h("a.button", { href: "#progress" }, "See the progress, and export")
       : h("a.button", { href: "#film" }, "Film an action"),
   ];
 

@@ -4,7 +4,7 @@ import { button, clock, count, field, fill, h, note, select } from "../dom.js";
 import { get, post, request } from "../server.js";
 import { gallery } from "./gallery.js";
 
-function stretchCard({ id, source, start, end, reason }, signal) {
+function stretchCard({ id, source, start, end, reason, restorable }, signal) {
   const [stage, outcome] = [h("div.stage"), h("div")];
 
   /** Both of these take the server a while, and can fail if the source has moved. */
@@ -31,11 +31,12 @@ function stretchCard({ id, source, start, end, reason }, signal) {
   }
 
   fill(stage, slow("▶ Play", stage, look));
-  fill(outcome, slow("Restore", outcome, takeBack));
+  fill(outcome, restorable ? slow("Restore", outcome, takeBack) : note("Too short to restore."));
+  const time = end - start < 10 ? `${(end - start).toFixed(1)} s at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
   return h(
     "article.card",
     stage,
-    h("div.details", h("h3", reason), note(`${source}, ${clock(start)} to ${clock(end)}`), outcome),
+    h("div.details", h("h3", reason), note(`${source}, ${time}`), outcome),
   );
 }
 
@@ -52,6 +53,6 @@ export async function droppedPage(signal, argument = "") {
   const address = (last) => `owner/dropped/after/${last}?reason=${reason.value}`;
   return [
     h("div.row", field("Reason", reason)),
-    await gallery(address, (item) => stretchCard(item, signal), "stretch", "stretches"),
+    await gallery(address, (item) => stretchCard(item, signal), "part", "parts"),
   ];
 }
