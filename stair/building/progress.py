@@ -47,7 +47,7 @@ def progress(db: Connection) -> Progress:
 def describe(progress: Progress) -> Iterator[str]:
     yield f"Videos: {progress.sources:,}" + f", {progress.unfinished:,} not cut to the end" * bool(progress.unfinished)
     if progress.dropped:
-        yield "Dropped: " + ", ".join(f"{reason} {seconds:,.0f} s" for reason, seconds in progress.dropped.items())
+        yield "Dropped: " + ", ".join(f"{reason} {seconds:,.1f} s" for reason, seconds in progress.dropped.items())
     yield f"Clips: {sum(progress.states.values()):,}" + f", {progress.copies:,} near-copies" * bool(progress.copies)
     for state, count in progress.states.items():
         yield f"{count:>10,} {STATES[state]}"

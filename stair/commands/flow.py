@@ -78,9 +78,10 @@ def flow(
 
 
 def _clipping(notes: list["Note"]) -> str:
-    bounds = " or ".join(f"{bound:g}" for bound in sorted({note.made["bound"] for note in notes}))
+    least, *larger = sorted({note.made["bound"] for note in notes})
+    bounds = f"{least:g} to {larger[-1]:g} pixels, by the video's size" if larger else f"{least:g} pixels"
     worst, mean = max(notes, key=lambda note: note.clipped), sum(note.clipped for note in notes) / len(notes)
-    text = f"{mean:.2%} of the vectors were clipped at the bound of {bounds} pixels"
+    text = f"{mean:.2%} of the vectors were clipped at the bound of {bounds}"
     if worst.clipped < NOTABLE_CLIPPING:
         return f"{text}."
     return f"{text}, and {worst.clipped:.0%} in {printable(worst.video)}. A larger --bound keeps them."

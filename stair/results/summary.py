@@ -18,8 +18,10 @@ def summary(run: Run, results: Run | None = None) -> str:
     else:
         lines.append(f"  {accuracy_text(metrics)}")
     lines.append(f"  chance {metrics.chance:.1%}; always answering with the commonest class {metrics.commonest:.1%}")
-    if views := norm_views_text(*(own for network in record.networks for own in network.norm_views)):
-        lines.append(f"  for your records: trained with {views} at a time")
+    # It matters where results are set against each other, which is not what `stair finetune` is for.
+    views = norm_views_text(*(own for network in record.networks for own in network.norm_views))
+    if views and not record.parts:
+        lines.append(f"  trained with {views} at a time")
     if not has_papers_recipe(run):
         lines += [f"  {text}" for text in cautions(record, metrics)]
     elif reasons := objections(run, metrics):

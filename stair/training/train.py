@@ -126,8 +126,7 @@ def _settle(options: RunOptions, n_videos: int, training: Training, earlier: Rec
         stored = preset.from_fields(earlier.recipe).fields()
         implied = {name: value for name, value in stored.items() if name == "lr_drops" or name not in earlier.recipe}
     else:
-        stretch = asked.epochs / preset.epochs if "epochs" in options.settings else 1
-        implied = {"lr_drops": [max(1, round(epoch * stretch)) for epoch in preset.lr_drops]}
+        implied = {"lr_drops": preset.drops_for(asked.epochs if "epochs" in options.settings else preset.epochs)}
     return preset.changed({**implied, **training.init_settings, **options.settings})
 
 

@@ -115,8 +115,14 @@ class Recipe(ABC):
     def stretched(self, n_videos: int) -> Self:
         """The recipe with as many more epochs as `min_steps` asks for, and its drops at the same share of the run."""
         factor = max(1, self.min_steps / (self.epochs * math.ceil(n_videos / self.batch_size)))
-        drops = [round(epoch * factor) for epoch in self.lr_drops]
-        return self.changed({"epochs": round(self.epochs * factor), "lr_drops": drops})
+        return self.changed({"epochs": round(self.epochs * factor), "lr_drops": self._scaled_drops(factor)})
+
+    def drops_for(self, epochs: int) -> tuple[int, ...]:
+        """`lr_drops` at the same share of a run of that length."""
+        return self._scaled_drops(epochs / self.epochs)
+
+    def _scaled_drops(self, factor: float) -> tuple[int, ...]:
+        return tuple(max(1, round(epoch * factor)) for epoch in self.lr_drops)
 
     def fields(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

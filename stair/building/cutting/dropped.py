@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
 
 from stair.building.clips import SHORTEST_RESTORED, Clip, Dropped, SourceVideo, dropped_stretch, store, take_back
 from stair.building.cutting.choosing import FADE, LONGEST, SHORTEST, TOO_SHORT
@@ -14,7 +15,7 @@ from stair.building.cutting.storing import Kept, written
 from stair.building.project import Project
 from stair_core.content import content_id
 from stair_core.errors import StairError
-from stair_core.video import VideoInfo, decoded_frames, probe, write_video
+from stair_core.video import VideoInfo, decoded_frames, probe, read_frames, write_video
 
 EXCERPTS, EXCERPT_SECONDS = 5, 2
 
@@ -29,6 +30,12 @@ def preview(source: SourceVideo, stretch: Dropped, out: Path) -> None:
     frames = (each for span in spans for each in decoded_frames(source.path, spec, span))
     pictures = [convert.for_writing(frame) for _, frame, convert in frames]
     write_video(out, pictures, spec.rate(info.fps), len(pictures))
+
+
+def still(source: SourceVideo, stretch: Dropped) -> bytes:
+    """The stretch's middle frame, as a JPEG."""
+    middle = (stretch.start + stretch.end) / 2
+    return simplejpeg.encode_jpeg(next(read_frames(source.path, clip_spec(_open(source)), (middle, middle))))
 
 
 def restore(project: Project, number: int) -> list[int]:

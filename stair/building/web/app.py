@@ -15,8 +15,8 @@ from stair_core.text import printable
 MAX_JSON_BYTES = 1 << 20
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; media-src 'self' blob:; img-src data:; base-uri 'none'; form-action 'none';"
-        " frame-ancestors 'none'"
+        "default-src 'self'; media-src 'self' blob:; img-src 'self' data:; base-uri 'none';"
+        " form-action 'none'; frame-ancestors 'none'"
     ),
     "Referrer-Policy": "no-referrer",  # the address is the secret
     "X-Content-Type-Options": "nosniff",

@@ -179,6 +179,13 @@ def preview_dropped(number: int) -> Response:
     return send_video(path)
 
 
+@api.get("/dropped/<int:number>/still")
+def still_of_dropped(number: int) -> Response:
+    from stair.building.cutting.dropped import still
+
+    return Response(still(*dropped_stretch(project(), number)), mimetype="image/jpeg")
+
+
 @api.post("/dropped/<int:number>")
 def take_back(number: int) -> dict:
     from stair.building.cutting.dropped import restore

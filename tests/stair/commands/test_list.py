@@ -94,6 +94,15 @@ def test_names_stay_text_and_a_run_is_listed_once(tmp_path, monkeypatch):
     assert list(listed(".", "State")) == [r"'=1+1\n\x1b[31m\udcff"]
 
 
+def test_drops_that_moved_with_the_epochs_are_no_change(data, tmp_path):
+    arguments = [
+        each for each in training("lrcn-small", data, tmp_path / "run", epochs=1) if "lr_drops" not in str(each)
+    ]
+    stair(*arguments)
+    ((changes,),) = listed(tmp_path, "Changed settings").values()
+    assert "epochs=1" in changes and "lr_drops" not in changes
+
+
 def test_the_folder_runs_is_the_default(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "'runs' does not exist" in stair("list", status=2).err

@@ -82,7 +82,7 @@ def fits_a_phone(page):
     size = page.viewport_size
     page.set_viewport_size(PHONE["viewport"])
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
-    assert not page.locator("main img").count()
+    assert not page.locator("main img:not([src$=still])").count()
     page.set_viewport_size(size)
 
 
@@ -189,6 +189,7 @@ def test_one_person_labels_with_stairs_classes_and_takes_a_stretch_back(visit, t
         go(page, "Dropped")
         fits_a_phone(page)
         expect(page.locator("article").last).to_contain_text("0.5 s at 0:06Too short to restore.")
+        page.wait_for_function("() => document.querySelector('.stage img').naturalWidth === 40")
         page.get_by_role("button", name="Play").first.click()
         page.wait_for_function("() => document.querySelector('video')?.currentTime > 0")
         page.get_by_role("button", name="Restore").click()

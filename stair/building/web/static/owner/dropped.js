@@ -30,7 +30,8 @@ function stretchCard({ id, source, start, end, reason, restorable }, signal) {
     return h("p.notice.good", `Restored as ${count(clips, "clip")}.`);
   }
 
-  fill(stage, slow("▶ Play", stage, look));
+  const still = h("img", { loading: "lazy", alt: "", src: `api/owner/dropped/${id}/still` });
+  fill(stage, still, slow("▶ Play", stage, look));
   fill(outcome, restorable ? slow("Restore", outcome, takeBack) : note("Too short to restore."));
   const time = end - start < 10 ? `${(end - start).toFixed(1)} s at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
   return h(
