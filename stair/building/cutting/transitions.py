@@ -119,8 +119,14 @@ def blends(thumbnails: Pixels, times: Times, cuts: list[int]) -> list[Span]:
 
 
 def _is_pieced(a: NDArray, m: NDArray, b: NDArray) -> NDArray[np.bool_]:
-    """For each picture of m, whether it shows in each place either a's or b's."""
-    return np.minimum(abs(m - a), abs(m - b)).sum(axis=(1, 2)) < PIECED * abs(a - b).sum(axis=(1, 2))
+    """For each picture of m, whether it shows in each place either a's or b's, which differ in most places.
+
+    Somebody who walks through a room passes the first test, but leaves most of the picture as it was.
+    """
+    apart = abs(a - b)
+    usual = apart.mean(axis=(1, 2))
+    everywhere = (apart > usual[:, None, None] / 2).mean(axis=(1, 2)) > 0.5
+    return everywhere & (np.minimum(abs(m - a), abs(m - b)).mean(axis=(1, 2)) < PIECED * usual)
 
 
 def _is_replaced(pictures: Pixels) -> bool:

@@ -56,6 +56,15 @@ def test_a_pan_is_no_cut():
     assert shots_in([frame[:, i : i + 64] for i, frame in enumerate(scene(3, 6, size=(48, 256)))]) == [(0, 6)]
 
 
+def test_somebody_who_walks_into_a_bare_room_is_no_wipe():
+    wall = np.uint8(np.add.outer(np.linspace(110, 200, 48), np.linspace(0, 30, 64)))
+    frames = np.tile(wall[..., None], (6 * FPS, 1, 1, 3))
+    coat = np.random.default_rng(0).integers(90, size=(48, 24, 1))
+    for frame, width in zip(frames, np.clip(np.arange(len(frames)) - 60, 0, 24), strict=True):
+        frame[:, :width] = coat[:, 24 - width :]
+    assert shots_in(frames) == [(0, 6)]
+
+
 def test_a_flash_and_a_lamp_are_no_cuts():
     frames = small(3, 6)
     frames[40] = cv2.add(frames[40], np.full_like(frames[40], 60))
