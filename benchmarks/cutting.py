@@ -1,7 +1,7 @@
 """The speed of `stair dataset cut`, and of its search for cuts beside PySceneDetect's.
 
 A minute of 720p at 30 frames/s is edited together from the videos of people in DATA, enlarged and with grain added.
-Nearly all of it is kept, so nearly all is encoded. The long video is that minute, three times over.
+The long video is that minute, three times over.
 Install the peer with `pip install --no-deps scenedetect`, since it would bring another OpenCV.
 """
 
@@ -9,6 +9,7 @@ import argparse
 import functools
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from stair_core.video import find_videos, verify, write_video
 from tests.support.edits import random_edit
 
 RATE, SECONDS, REPEATS = 30, 60, 3
+ROUNDS = 3  # each figure is the median of so many
 
 
 def make_video(data: Path, path: Path) -> None:
@@ -60,23 +62,32 @@ def compare_search(path: Path) -> None:
         for backend in ("opencv", "pyav"):
             sides[f"PySceneDetect, {detector.__name__}, {backend}"] = functools.partial(peer, path, detector, backend)
     print(f"\n| Finding cuts in {path.name} | Frames/s | Frames a CPU second |\n|---|--:|--:|")
-    for name, side in sides.items():
+    times, frames = {name: [] for name in sides}, info.seconds * info.fps
+    for name, side in [*sides.items()] * ROUNDS:
         wall, cpu = time.perf_counter(), time.process_time()
         side()
-        wall, cpu, frames = time.perf_counter() - wall, time.process_time() - cpu, info.seconds * info.fps
+        times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
+    for name, rounds in times.items():
+        wall, cpu = np.median(rounds, axis=0)
         print(f"| {name} | {frames / wall:,.0f} | {frames / cpu:,.0f} |", flush=True)
 
 
 def cut(path: Path, seconds: float) -> str:
-    """A row of the table, for the whole process."""
+    """A row of the table."""
+    wall, cpu, megabytes = np.median([whole_process(path) for _ in range(ROUNDS)], axis=0)
+    return f"| {seconds} s | {wall:.1f} | {wall / seconds:.3f} | {cpu:.1f} | {megabytes:,.0f} |"
+
+
+def whole_process(path: Path) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak MB, into a new project."""
+    shutil.rmtree(path.with_suffix(""), ignore_errors=True)
     command = [sys.executable, "-m", "stair", "dataset", "cut", path, "--out", path.with_suffix(""), "--gpus=none"]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {command}")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return f"| {seconds} s | {wall:.1f} | {wall / seconds:.3f} | {cpu:.1f} | {usage.ru_maxrss / 1024:,.0f} |"
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -89,7 +100,7 @@ def main() -> None:
         make_video(arguments.data, short)
         repeat(short, long)
         first.symlink_to(find_videos(arguments.data)[0].absolute())
-        cut(first, 3)  # downloads and compiles
+        whole_process(first)  # downloads and compiles
         print(
             "| `stair dataset cut` on | Seconds | Share of its length | CPU seconds | Peak MB |\n|---|--:|--:|--:|--:|"
         )

@@ -40,7 +40,7 @@ def thumbnail(frame: av.VideoFrame) -> Pixels:
     plane = frame.planes[0]
     luma = np.ndarray((frame.height, frame.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
     # Averaging all the pixels would take half as long as decoding them. Sixty-four for each are enough.
-    sparse = cv2.resize(luma, (4 * WIDTH, 4 * HEIGHT), interpolation=cv2.INTER_LINEAR)
+    sparse = cv2.resize(luma, (4 * WIDTH, 4 * HEIGHT), interpolation=cv2.INTER_LINEAR_EXACT)  # the quicker one
     return cv2.resize(sparse, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)  # type: ignore[return-value]
 
 

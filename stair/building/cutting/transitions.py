@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from stair_core.nn.cpu.threads import serial_blas
 from stair_core.streams import Pixels, Span
 
 HEIGHT, WIDTH = 48, 64
@@ -147,7 +148,8 @@ def _ends(distances: NDArray, middle: int, reach: int) -> tuple[int, int]:
 def _products(pictures: NDArray[np.float32]) -> NDArray[np.float32]:
     """The mean product of each picture with each."""
     rows = pictures.reshape(len(pictures), -1)
-    return rows @ rows.T / rows.shape[1]
+    with serial_blas():
+        return rows @ rows.T / rows.shape[1]
 
 
 def _between(products: NDArray, a: NDArray, m: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -34,7 +34,8 @@ def test_status_has_a_row_for_each_clip_and_stretch_in_the_order_of_time(tmp_pat
     assert rows[3]["copy_of"] == rows[1]["clip"] == "clips/00001/000002000.mp4"
     text = " ".join(stair("dataset", "status", tmp_path / "p").out.split())
     assert (
-        "1 not cut to the end Dropped: no people 5.0 s, slides 2.0 s" in text and "1 to label 0 to check 1 accepted" in text
+        "1 not cut to the end Dropped: no people 5.0 s, slides 2.0 s" in text
+        and "1 to label 0 to check 1 accepted" in text
     )
 
 
