@@ -4,6 +4,7 @@ import functools
 import importlib
 import math
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import click
 import stair
 from stair.commands.options import EXISTING, Command
 from stair_core.console import say
+from stair_core.errors import StairError
 from stair_core.parallel.devices import Resources, choose_gpus
 from stair_core.text import printable
 
@@ -94,9 +96,10 @@ def load_model(model: str | Path, classes: str | None, recipe: str | None, gpus:
 def _name_foreign_flow(folder: Path) -> None:
     from stair_core.runs.folder import Run
 
-    if (run := Run(folder)).record_path.exists() and (flow_dir := run.record().dataset.flow_dir):
-        advice = "`stair evaluate` with --flow-dir scores it on the other tool's."
-        say(printable(f"warning: the model learnt from the flow in {flow_dir}, and gets our flow here. {advice}"))
+    with suppress(StairError, OSError):  # predicting needs no record, so it may be missing or damaged
+        if flow_dir := Run(folder).record().dataset.flow_dir:
+            advice = "`stair evaluate` with --flow-dir scores it on the other tool's."
+            say(printable(f"warning: the model learnt from the flow in {flow_dir}, and gets our flow here. {advice}"))
 
 
 def import_chainer_for_cpu() -> None:

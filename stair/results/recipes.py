@@ -44,7 +44,8 @@ def usual_fields(run: Run) -> dict[str, Any]:
     for record in whole.networks:
         if (preset := PRESETS.get(record.name)) and preset.kind == record.kind:
             usual = preset.stretched(max(1, whole.dataset.train.listed)).changed(record.init_settings)
-            if tuple(record.recipe["lr_drops"]) == (moved := usual.drops_for(record.recipe["epochs"])):
+            moved = usual.drops_for(record.recipe.get("epochs", usual.epochs))
+            if tuple(record.recipe.get("lr_drops", ())) == moved:
                 usual = usual.changed({"lr_drops": moved})
             fields |= _of_part(whole, record, usual.fields() | {"init": preset.pretrained or RANDOM})
     return fields

@@ -33,7 +33,8 @@ function stretchCard({ id, source, start, end, reason, restorable }, signal) {
   const still = h("img", { loading: "lazy", alt: "", src: `api/owner/dropped/${id}/still` });
   fill(stage, still, slow("▶ Play", stage, look));
   fill(outcome, restorable ? slow("Restore", outcome, takeBack) : note("Too short to restore."));
-  const time = end - start < 10 ? `${(end - start).toFixed(1)} s at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
+  const length = end - start;
+  const time = length < 10 ? `${length.toFixed(1)} s at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
   return h(
     "article.card",
     stage,
