@@ -60,4 +60,4 @@ def watch(
     rule = given({"above": above, "lasting": lasting})
     with closing(watching.watch(recogniser, Camera(source, timeout), **given(options))) as events:
         for event in watching.alerts(events, only or recogniser.classes, **rule) if only or rule else events:
-            click.echo(json_line(event).encode())  # UTF-8 in any locale
+            click.echo(json_line(event))
