@@ -1,10 +1,12 @@
 """DETR and SigLIP on the CPU, beside `transformers` on PyTorch, on the same number of threads.
 
 Both sides run in float32. Where our layers use bf16 for `stair dataset cut`, both are timed in that too.
-The inputs are prepared beforehand. Each figure is the best of three, and PyTorch gets the better of its two layouts.
+The inputs are prepared beforehand. The sides take turns, and each figure is the median of seven.
+PyTorch gets the better of its two layouts.
 """
 
 import argparse
+import copy
 import time
 
 import chainer
@@ -17,14 +19,14 @@ from stair_core.jit import FAST_BF16
 from stair_core.parallel.devices import cpu_count
 from tests.support import references
 
+ROUNDS, LAYOUTS = 7, (torch.channels_last, torch.contiguous_format)
 
-def best(model, x, clock) -> float:
-    times = []
-    for _ in range(4):
-        start = clock()
-        model(x)
-        times.append(clock() - start)
-    return 1000 * min(times[1:]) / len(x)
+
+def milliseconds(model, x, clock) -> float:
+    time.sleep(0.05)  # for the other side's threads to stop spinning
+    start = clock()
+    model(x)
+    return 1000 * (clock() - start) / len(x)
 
 
 def compare(name: str, ours, theirs, inputs, clock) -> None:
@@ -36,13 +38,14 @@ def compare(name: str, ours, theirs, inputs, clock) -> None:
 
 def compare_in(dtype: torch.dtype, name: str, ours, theirs, inputs, clock) -> None:
     for x in inputs:
+        sides = [(ours, x)]
         if x.ndim == 4:
-            layouts = (torch.channels_last, torch.contiguous_format)
             tensor = references.channels_first(x).to(dtype)
-            peer = min(best(theirs.to(memory_format=f), tensor.contiguous(memory_format=f), clock) for f in layouts)
+            sides += [(copy.deepcopy(theirs).to(memory_format=f), tensor.contiguous(memory_format=f)) for f in LAYOUTS]
         else:
-            peer = best(theirs, torch.from_numpy(x), clock)
-        own = best(ours, x, clock)
+            sides.append((theirs, torch.from_numpy(x)))
+        own, *peers = np.median([[milliseconds(*side, clock) for side in sides] for _ in range(1 + ROUNDS)][1:], axis=0)
+        peer = min(peers)
         print(f"| {name}, {len(x)} at once | {own:.0f} | {peer:.0f} | {peer / own:.2f} |", flush=True)
 
 
