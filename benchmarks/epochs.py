@@ -78,7 +78,7 @@ def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> f
     import torch
 
     job = Job(STEPS[SAME_STEP[recipe.kind]], recipe.batch_size, "fp16", True, 1, "channels-last")
-    step = torch_step(job)
+    train = torch_step(job)
     batches = [range(step * recipe.batch_size, (step + 1) * recipe.batch_size) for step in range(steps)]
     order = batches[:workers]
     options = {
@@ -92,7 +92,7 @@ def torch_epoch(recipe: Recipe, files: JpegFiles, steps: int, workers: int) -> f
         start = time.perf_counter()
         for x, labels in loader:
             x = x.cuda(non_blocking=True)
-            step(x.movedim(1, -1).contiguous() if files.is_flow else x, labels.cuda(non_blocking=True))
+            train(x.movedim(1, -1).contiguous() if files.is_flow else x, labels.cuda(non_blocking=True))
         torch.cuda.synchronize()
         order[:] = batches
     return time.perf_counter() - start

@@ -19,7 +19,7 @@ from stair_core.files import user_cache_dir
 # Of the processor that Numba compiles for, which NUMBA_CPU_FEATURES may describe.
 _FEATURES = codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
-FAST_BF16 = "+avx512bf16" in _FEATURES and "+sse4a" in _FEATURES  # AMD's alone: Intel's instruction gains nothing
+FAST_BF16 = "+avx512bf16" in _FEATURES and "+sse4a" in _FEATURES  # AMD's alone: it has been timed only on a Zen 4
 
 _borrowing = threading.Lock()  # Numba's cache folder is a global setting
 
